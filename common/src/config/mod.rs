@@ -1,0 +1,9 @@
+//! `interlock.toml`.
+
+mod policy;
+mod settings;
+mod values;
+
+pub use policy::*;
+pub use settings::*;
+pub use values::*;
