@@ -8,4 +8,5 @@ pub mod ids;
 pub mod model;
 pub mod schema;
 pub mod store;
+pub mod text;
 pub mod tool;

@@ -1,9 +1,13 @@
-//! `interlock.toml`.
+//! `interlock.toml`: its settings, and how they are read and checked.
 
+mod check;
+mod error;
 mod policy;
+mod read;
 mod settings;
 mod values;
 
+pub use error::ConfigError;
 pub use policy::*;
 pub use settings::*;
-pub use values::*;
+pub use values::{MissingVariable, Span, Template};

@@ -182,6 +182,7 @@ pub enum OnRepeat {
 pub struct AutoApprove {
     pub when: Option<Expr>,
     /// The argument that is summed. Without it, calls are counted.
+    #[serde(deserialize_with = "super::values::resolved_some")]
     pub amount: Option<String>,
     /// A tree's total stays under this. Required with `amount`.
     pub below: Option<Decimal>,
@@ -198,6 +199,7 @@ pub struct AutoApprove {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OwnCall {
+    #[serde(deserialize_with = "super::values::resolved")]
     pub tool: String,
     #[serde(default)]
     pub args: BTreeMap<String, Expr>,

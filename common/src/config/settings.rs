@@ -2,12 +2,17 @@
 
 use super::{McpConfig, Span, Template, Throttle, ToolConfig};
 use serde::Deserialize;
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     /// The folder of the file. Relative paths start here, and so do commands.
     pub folder: PathBuf,
+    /// Every `${NAME}` that the file mentions.
+    pub variables: BTreeSet<String>,
     pub store: StoreConfig,
     pub server: ServerConfig,
     pub limits: Limits,
@@ -24,12 +29,14 @@ pub struct Config {
 pub struct StoreConfig {
     /// `redis://` or `rediss://`. Without it, the embedded store in `.interlock/` beside the file.
     pub url: Option<Template>,
+    #[serde(deserialize_with = "super::values::resolved")]
     pub namespace: String,
     /// How many replicas could be promoted. Each must acknowledge every write.
     pub replicas: Option<u32>,
     /// With these, `url` gives the scheme, credentials and database, and its host is the primary's name.
     pub sentinels: Vec<Template>,
     /// A PEM file of authorities to trust for `rediss://`, in place of the system's.
+    #[serde(deserialize_with = "super::values::resolved_some")]
     pub ca_file: Option<PathBuf>,
     /// How long a silent subagent keeps its tasks, and a claim may wait to be sent.
     pub lease: Span,
