@@ -1,0 +1,165 @@
+//! One deployment's configuration and store: typed reads, and the one place where a change is committed.
+
+use crate::{
+    change::Change,
+    config::Config,
+    journal::Journal,
+    names,
+    record::{Seen, Stored, decode, encode},
+    rules::{keys, task::TaskExt},
+    store::{Answer, Outcome, Queued, Read, Store, StoreError, Write},
+};
+use interlock_proto::{AuditRecord, DoubtRecord, JournalPage, KeyRecord, Pointer, Risk, TaskRecord};
+use prost::Message;
+use std::sync::Arc;
+
+/// No log that is read whole comes near this; each is bounded by a limit of its own.
+const WHOLE_LOG: u64 = 1 << 31;
+
+#[derive(Clone)]
+pub struct Namespace {
+    pub config: Arc<Config>,
+    pub store: Store,
+}
+
+impl Namespace {
+    pub fn now(&self) -> u64 {
+        self.store.now()
+    }
+
+    pub fn change(&self) -> Change {
+        Change::at(self.now())
+    }
+
+    /// Commits the change together with its audit entries.
+    pub async fn commit(&self, change: Change) -> Result<Outcome, StoreError> {
+        let Change { mut commit, audits, .. } = change;
+        commit.writes.extend(audits.iter().map(|record| Write::Trail { entry: encode(record), tags: tags(record) }));
+        self.store.commit(commit).await
+    }
+
+    /// Whether the change applied.
+    pub async fn apply(&self, change: Change) -> Result<bool, StoreError> {
+        Ok(self.commit(change).await? == Outcome::Applied)
+    }
+
+    pub async fn get<T: Message + Default>(&self, record: String) -> Result<Seen<T>, StoreError> {
+        let [answer] = self.read([Read::Record(record)]).await?;
+        answer.record()
+    }
+
+    pub async fn get_all<T: Message + Default>(&self, records: Vec<String>) -> Result<Vec<Seen<T>>, StoreError> {
+        let reads: Vec<_> = records.into_iter().map(Read::Record).collect();
+        self.store.read(&reads).await?.into_iter().map(Answer::record).collect()
+    }
+
+    pub async fn task(&self, id: &str) -> Result<Seen<TaskRecord>, StoreError> {
+        self.get(names::task(id)).await
+    }
+
+    /// Those of the tasks that exist.
+    pub async fn tasks(&self, ids: &[String]) -> Result<Vec<Stored<TaskRecord>>, StoreError> {
+        Ok(self.get_all(ids.iter().map(|id| names::task(id)).collect()).await?.into_iter().flatten().collect())
+    }
+
+    /// A claim's doubt, if it has one, and its key.
+    pub async fn claim(&self, token: &str, key: &str) -> Result<(Seen<DoubtRecord>, Seen<KeyRecord>), StoreError> {
+        let [doubt, key] = self.read([Read::Record(names::doubt(token)), Read::Record(names::key(key))]).await?;
+        Ok((doubt.record()?, key.record()?))
+    }
+
+    /// The root tasks that came before this one in its thread.
+    pub async fn earlier_roots(&self, root: &TaskRecord) -> Result<Vec<String>, StoreError> {
+        if root.position == 0 {
+            return Ok(Vec::new());
+        }
+        let [answer] =
+            self.read([Read::Log { log: names::history(root.tree()), from: 0, limit: root.position }]).await?;
+        answer.pointers()
+    }
+
+    pub async fn journal(&self, task: &TaskRecord) -> Result<Journal, StoreError> {
+        let [answer] = self.read([whole_log(names::journal(&task.id))]).await?;
+        answer.journal(task)
+    }
+
+    pub async fn pointers(&self, log: String) -> Result<Vec<String>, StoreError> {
+        let [answer] = self.read([whole_log(log)]).await?;
+        answer.pointers()
+    }
+
+    /// The first members that are due by `until`.
+    pub async fn due(&self, queue: impl Into<String>, until: u64, limit: u64) -> Result<Vec<Queued>, StoreError> {
+        let [answer] = self.read([due(queue, until, limit)]).await?;
+        answer.queue()
+    }
+
+    pub async fn read<const N: usize>(&self, reads: [Read; N]) -> Result<[Answer; N], StoreError> {
+        self.store.read(&reads).await?.try_into().map_err(|_| mismatch())
+    }
+}
+
+/// A due time that nothing is past.
+pub const EVER: u64 = (1 << 53) - 1;
+
+pub fn whole_log(log: String) -> Read {
+    Read::Log { log, from: 0, limit: WHOLE_LOG }
+}
+
+pub fn due(queue: impl Into<String>, until: u64, limit: u64) -> Read {
+    Read::Queue { queue: queue.into(), after: None, until, limit, reverse: false }
+}
+
+/// What an audit record can be found by: its task, its root and its non-idempotent keys.
+pub fn tags(record: &AuditRecord) -> Vec<String> {
+    let keyed = record.entries.iter().filter(|entry| entry.risk() == Risk::NonIdempotent);
+    let all = [record.task_id.as_str(), &record.root_id].into_iter().chain(keyed.map(|entry| keys::base(&entry.key)));
+    let mut tags: Vec<String> = Vec::new();
+    for tag in all {
+        if !tag.is_empty() && !tags.iter().any(|known| known == tag) {
+            tags.push(tag.into());
+        }
+    }
+    tags
+}
+
+impl Answer {
+    pub fn record<T: Message + Default>(self) -> Result<Seen<T>, StoreError> {
+        let Self::Record(found) = self else { return Err(mismatch()) };
+        found.map(|(stamp, bytes)| Ok(Stored { stamp, value: decode(&bytes)? })).transpose()
+    }
+
+    pub fn log<T: Message + Default>(self) -> Result<Vec<T>, StoreError> {
+        let Self::Log(entries) = self else { return Err(mismatch()) };
+        entries.iter().map(|bytes| decode(bytes)).collect()
+    }
+
+    pub fn pointers(self) -> Result<Vec<String>, StoreError> {
+        Ok(self.log::<Pointer>()?.into_iter().map(|pointer| pointer.to).collect())
+    }
+
+    pub fn journal(self, task: &TaskRecord) -> Result<Journal, StoreError> {
+        let mut journal = task.empty_journal();
+        self.log::<JournalPage>()?.into_iter().flat_map(|page| page.entries).for_each(|entry| journal.apply(entry));
+        Ok(journal)
+    }
+
+    pub fn length(self) -> Result<u64, StoreError> {
+        let Self::Length(length) = self else { return Err(mismatch()) };
+        Ok(length)
+    }
+
+    pub fn queue(self) -> Result<Vec<Queued>, StoreError> {
+        let Self::Queue(members) = self else { return Err(mismatch()) };
+        Ok(members)
+    }
+
+    pub fn trail(self) -> Result<Vec<(crate::store::TrailId, AuditRecord)>, StoreError> {
+        let Self::Trail(entries) = self else { return Err(mismatch()) };
+        entries.into_iter().map(|(id, bytes)| Ok((id, decode(&bytes)?))).collect()
+    }
+}
+
+fn mismatch() -> StoreError {
+    StoreError::Unreadable("an answer of another kind than the read".into())
+}

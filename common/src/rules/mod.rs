@@ -1,0 +1,13 @@
+//! The rules: pure functions from what was read to what is to be committed. Nothing here does I/O.
+
+pub mod approvals;
+pub mod doubts;
+pub mod gate;
+pub mod grants;
+pub mod halfway;
+pub mod keys;
+pub mod loops;
+pub mod retries;
+pub mod task;
+pub mod totals;
+pub mod trust;
