@@ -1,0 +1,4 @@
+//! The commands that work on the configuration alone.
+
+pub mod check;
+pub mod init;
