@@ -122,3 +122,23 @@ fn a_reference_cannot_leave_its_schema() {
     assert!(Schema::compile(json!({"$ref": format!("file://{}/outside.json", folder.display())})).is_err());
     assert!(Schema::compile(json!({"$ref": "#/$defs/a", "$defs": {"a": {}}})).is_ok());
 }
+
+#[test]
+fn references_cannot_make_a_check_run_without_end() {
+    let link = |n: u32| json!({"$ref": format!("#/$defs/d{n}")});
+    let mut doubling: serde_json::Map<_, _> =
+        (0..60).map(|n| (format!("d{n}"), json!({"allOf": [link(n + 1), link(n + 1)]}))).collect();
+    doubling.insert("d60".into(), json!({"required": ["b"]}));
+    let step = json!({"properties": {"a": {"$ref": "#"}}, "required": ["a"]});
+    let deep = (0..60).fold(json!({}), |inner, _| json!({"a": inner}));
+    let draft_7 = "http://json-schema.org/draft-07/schema#";
+    for schema in [
+        json!({"anyOf": [step, step]}),
+        json!({"$schema": draft_7, "oneOf": [step, step]}),
+        json!({"$ref": "#/$defs/d0", "$defs": doubling}),
+    ] {
+        assert!(Schema::compile(schema).unwrap().check(&deep).unwrap_err().starts_with("at /"));
+    }
+    let nested = Schema::compile(json!({"properties": {"a": link(0)}, "$defs": {"d0": {"type": "string"}}})).unwrap();
+    assert!(nested.check(&deep).unwrap_err().starts_with("at /a: "));
+}
