@@ -1,0 +1,20 @@
+//! The HTTP/1.1 client of models and tools. It follows no redirect and sends nothing twice.
+
+mod body;
+mod client;
+mod connection;
+mod endpoint;
+mod response;
+
+pub use body::Body;
+pub use client::{Client, Departure, SendError};
+pub use endpoint::{Endpoint, headers};
+pub use response::{ReadError, Response};
+
+/// The innermost cause, which is the one that says what happened.
+fn cause(mut error: &(dyn std::error::Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
