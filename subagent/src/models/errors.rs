@@ -123,7 +123,9 @@ fn classify(status: Option<u64>, error: &Value) -> ModelError {
         _ if says(&FILTERED) => (ModelErrorKind::Refused, ""),
         Some(401 | 403) => (ModelErrorKind::Permanent, "; check api_key"),
         Some(404 | 405) => (ModelErrorKind::Permanent, "; check model, api and base_url"),
-        Some(300..=399) => (ModelErrorKind::Permanent, "; redirects are not followed, so set base_url to the new place"),
+        Some(300..=399) => {
+            (ModelErrorKind::Permanent, "; redirects are not followed, so set base_url to the new place")
+        }
         None if !says(&NOT_ALLOWED) => (TRANSIENT, ""),
         Some(_) | None => (ModelErrorKind::Permanent, ""),
     };

@@ -11,6 +11,8 @@ mod replay;
 mod responses;
 mod schema;
 
+pub(crate) use replay::is_name_char;
+
 use crate::SetupError;
 use client::ModelClient;
 use interlock_common::{

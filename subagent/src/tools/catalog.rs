@@ -3,18 +3,21 @@
 use super::{
     command::CommandTool,
     http::{Clients, HttpTool},
+    mcp,
     outcome::Reading,
 };
 use crate::SetupError;
 use async_trait::async_trait;
+use futures::future::join_all;
 use interlock_common::{
-    config::{Config, ToolConfig, TransportConfig},
+    config::{Config, Risk, ToolConfig, TransportConfig},
     tool::{Tool, Toolbox, Transport, covers},
 };
 use std::{collections::BTreeMap, sync::Arc};
 
 pub struct Catalog {
     tools: BTreeMap<String, Arc<Tool>>,
+    servers: BTreeMap<String, mcp::Server>,
 }
 
 impl Catalog {
@@ -38,19 +41,49 @@ impl Catalog {
             };
             tools.insert(name.clone(), Arc::new(Tool { name: name.clone(), description, schema, policy, transport }));
         }
-        Ok(Self { tools })
+        let mut servers = BTreeMap::new();
+        for (name, server) in config.mcp.iter().filter(|(name, _)| reaches(&patterns, name)) {
+            servers.insert(name.clone(), mcp::Server::new(name, server, &config.folder, reading.clone())?);
+        }
+        Ok(Self { tools, servers })
+    }
+
+    /// The risk that an MCP tool's own annotations claim, whether or not they are trusted.
+    pub async fn suggested_risk(&self, name: &str) -> Option<Risk> {
+        self.server_of(name)?.suggested_risk(name).await
+    }
+
+    /// For people: each MCP server or tool that cannot be used, and each policy for a tool that is not listed.
+    pub async fn faults(&self) -> Vec<String> {
+        join_all(self.servers.values().map(mcp::Server::faults)).await.concat()
+    }
+
+    fn server_of(&self, tool: &str) -> Option<&mcp::Server> {
+        self.servers.get(tool.split_once("__")?.0)
     }
 }
 
 #[async_trait]
 impl Toolbox for Catalog {
     async fn list(&self, patterns: &[String]) -> Vec<Arc<Tool>> {
-        self.tools.values().filter(|tool| is_covered(patterns, &tool.name)).cloned().collect()
+        let servers = self.servers.iter().filter(|(name, _)| reaches(patterns, name));
+        let served = join_all(servers.map(|(_, server)| server.tools())).await;
+        let all = self.tools.values().chain(served.iter().flatten().flat_map(|tools| tools.values()));
+        all.filter(|tool| is_covered(patterns, &tool.name)).cloned().collect()
     }
 
     async fn get(&self, name: &str) -> Result<Arc<Tool>, String> {
-        self.tools.get(name).cloned().ok_or_else(|| format!("there is no tool `{name}`"))
+        if let Some(tool) = self.tools.get(name) {
+            return Ok(tool.clone());
+        }
+        self.server_of(name).ok_or_else(|| format!("there is no tool `{name}`"))?.tool(name).await
     }
+}
+
+/// Whether the patterns could cover a tool of this MCP server.
+fn reaches(patterns: &[String], server: &str) -> bool {
+    let prefix = format!("{server}__");
+    patterns.iter().any(|pattern| pattern.starts_with(&prefix) || covers(pattern, &prefix))
 }
 
 fn is_covered(patterns: &[String], name: &str) -> bool {
@@ -61,9 +94,12 @@ fn is_covered(patterns: &[String], name: &str) -> bool {
 fn with_companions(config: &Config, patterns: &[String]) -> Vec<String> {
     let mut patterns = patterns.to_vec();
     loop {
-        let covered = config.tools.iter().filter(|(name, _)| is_covered(&patterns, name)).map(|(_, tool)| &tool.policy);
-        let calls =
-            covered.flat_map(|policy| policy.undo.iter().chain(policy.verify.as_ref().map(|verify| &verify.call)));
+        let own = config.tools.iter().filter(|(name, _)| is_covered(&patterns, name)).map(|(_, tool)| &tool.policy);
+        let served =
+            config.mcp.iter().filter(|(name, _)| reaches(&patterns, name)).flat_map(|(_, mcp)| mcp.tools.values());
+        let calls = own
+            .chain(served)
+            .flat_map(|policy| policy.undo.iter().chain(policy.verify.as_ref().map(|verify| &verify.call)));
         let added: Vec<_> = calls.map(|call| call.tool.clone()).filter(|name| !is_covered(&patterns, name)).collect();
         if added.is_empty() {
             return patterns;

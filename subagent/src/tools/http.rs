@@ -2,7 +2,7 @@
 
 use super::{
     encoding::{self, Lists},
-    outcome::{self, Reading, permanent, transient},
+    outcome::{self, Reading, transient},
     route::Route,
 };
 use crate::{
@@ -135,14 +135,7 @@ impl HttpTool {
                 Err(error) => outcome::answer_lost(self.is_write, transient(format!("the answer {error}"))),
             };
         }
-        let remedy =
-            if response.status.is_redirection() { "; redirects are not followed, so change the url" } else { "" };
-        let failure = Failure {
-            answer: self.reading.complaint(body.unwrap_or_default()),
-            transient: response.should_retry().unwrap_or(matches!(status, 408 | 409 | 425 | 429 | 500 | 502..)),
-            retry_after: response.retry_after(),
-            ..permanent(format!("HTTP {status}{remedy}"))
-        };
+        let failure = status_failure(&response, self.reading.complaint(body.unwrap_or_default()));
         if is_refusal { Outcome::Refused(failure) } else { Outcome::Unknown(failure) }
     }
 
@@ -169,6 +162,18 @@ impl Transport for HttpTool {
             Ok(response) => self.judge(response, answer_by).await,
             Err(error) => error.into(),
         }
+    }
+}
+
+/// `answer` is what the body said.
+pub fn status_failure(response: &Response, answer: String) -> Failure {
+    let status = response.status.as_u16();
+    let remedy = if response.status.is_redirection() { "; redirects are not followed, so change the url" } else { "" };
+    Failure {
+        reason: format!("HTTP {status}{remedy}"),
+        answer,
+        transient: response.should_retry().unwrap_or(matches!(status, 408 | 409 | 425 | 429 | 500 | 502..)),
+        retry_after: response.retry_after(),
     }
 }
 

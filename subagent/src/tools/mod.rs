@@ -4,6 +4,7 @@ mod catalog;
 mod command;
 mod encoding;
 mod http;
+mod mcp;
 mod outcome;
 mod placeholders;
 mod process;
