@@ -93,7 +93,7 @@ impl Addition {
     pub const MOST: i128 = 10_i128.pow(30);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Outcome {
     Applied,
     /// The index of the first guard that did not hold.
