@@ -8,7 +8,7 @@ use crate::{
 use futures::future::select_ok;
 use parking_lot::Mutex;
 use redis::{aio::MultiplexedConnection, cmd};
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, path::Path, sync::atomic::AtomicBool};
 
 pub struct Discovery {
     url: Address,
@@ -18,6 +18,8 @@ pub struct Discovery {
     pub layout: Layout,
     /// `store.replicas`.
     pub replicas: u32,
+    /// Set once a write is confirmed. From then on, a primary without the namespace has lost it.
+    pub has_written: AtomicBool,
 }
 
 pub struct Primary {
@@ -43,6 +45,7 @@ impl Discovery {
         Ok(Self {
             sentinels: sentinels.collect::<Result<_, _>>()?,
             nodes: Mutex::default(),
+            has_written: false.into(),
             layout: Layout::new(&config.namespace, url.database()),
             replicas: config.replicas.unwrap_or(0),
             url,

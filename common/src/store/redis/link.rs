@@ -138,6 +138,7 @@ impl Link {
         if self.fsync == Fsync::WaitAof && !replies.next().is_some_and(is_flushed) {
             return Err(self.unconfirmed(format!("Redis at {at} {NOT_FLUSHED}")));
         }
+        self.discovery.has_written.store(true, Relaxed);
         Ok(Written::Durable(answer))
     }
 

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::store::{FORMAT, StoreError, open::check_format};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::atomic::Ordering::Relaxed};
 
 /// What proves that a write is on the primary's disk.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,9 +76,23 @@ pub async fn inspect(
             "does not let this user run {denied}; allow them in its ACL, with the keys ~{prefix}* and the channels &{prefix}*"
         ));
     }
-    check_format(&stamp(layout, connection).await.map_err(failure)?)?;
+
+    // Only a new namespace is written to, so that a full server can still be read.
+    let has_written = discovery.has_written.load(Relaxed);
+    let mut format: Option<String> = cmd("GET").arg(&layout.format).query_async(connection).await.map_err(failure)?;
+    if format.is_none() {
+        if has_written {
+            return refused(LOST_ALL);
+        }
+        format =
+            cmd("SET").arg((&layout.format, FORMAT, "NX", "GET")).query_async(connection).await.map_err(failure)?;
+    }
+    format.as_deref().map_or(Ok(()), check_format)?;
     Ok(Findings { fsync, replicas_online })
 }
+
+const LOST_ALL: &str = "has lost the namespace, with the keys that keep effects from happening twice; \
+    bring its data back, or restart Interlock to begin with an empty store";
 
 const CANNOT_PROVE: &str = "cannot prove that a write is on its disk or on a replica; set `appendonly yes`, \
     `appendfsync always` and `no-appendfsync-on-rewrite no` (before Redis 7.2, also allow CONFIG GET), \
@@ -129,13 +143,4 @@ async fn denied_commands(
     commands.extend((replicas > 0).then(|| vec!["WAIT", "0", "0"]));
     let commands = serde_json::json!(commands).to_string();
     cmd("EVAL").arg((include_str!("permissions.lua"), 0, commands)).query_async(connection).await
-}
-
-/// The namespace's format. It writes only to a new one, so that a full server can still be read.
-async fn stamp(layout: &Layout, connection: &mut MultiplexedConnection) -> RedisResult<String> {
-    let mut found: Option<String> = cmd("GET").arg(&layout.format).query_async(connection).await?;
-    if found.is_none() {
-        found = cmd("SET").arg((&layout.format, FORMAT, "NX", "GET")).query_async(connection).await?;
-    }
-    Ok(found.unwrap_or_else(|| FORMAT.to_string()))
 }

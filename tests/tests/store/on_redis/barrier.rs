@@ -3,11 +3,11 @@
 use super::*;
 use futures::StreamExt;
 use interlock_common::clock::Clock;
-use interlock_tests::{Proxy, in_time};
+use interlock_tests::{Proxy, eventually, in_time};
 
-async fn behind_a_proxy(redis: &Redis, replicas: Option<u32>) -> (Subject, Proxy) {
+async fn behind_a_proxy(redis: &Redis) -> (Subject, Proxy) {
     let proxy = Proxy::start(&format!("127.0.0.1:{}", redis.port())).await;
-    let store = open(&config(&format!("redis://{}", proxy.address()), replicas)).await;
+    let store = open(&config(&format!("redis://{}", proxy.address()), None)).await;
     // Loads the script.
     store.write([]).await;
     (store, proxy)
@@ -57,7 +57,7 @@ async fn commits_apply_once_each_through_repeated_kills() {
 #[tokio::test]
 async fn a_lost_reply_is_unconfirmed_and_the_repeat_gets_the_first_outcome() {
     let redis = server(&[]).await;
-    let (store, proxy) = behind_a_proxy(&redis, None).await;
+    let (store, proxy) = behind_a_proxy(&redis).await;
     let batch = store.batch([claim("lost")]);
     proxy.stall_after("lost");
     tokio::join!(assert_unconfirmed(&store, &batch), async {
@@ -72,7 +72,7 @@ async fn a_lost_reply_is_unconfirmed_and_the_repeat_gets_the_first_outcome() {
 #[tokio::test]
 async fn silent_connections_time_out() {
     let redis = server(&[]).await;
-    let (store, proxy) = behind_a_proxy(&redis, None).await;
+    let (store, proxy) = behind_a_proxy(&redis).await;
     let signals = store.backend.listen().await.unwrap();
     let batch = store.batch([claim("delayed")]);
     proxy.stall_before("delayed");
@@ -94,10 +94,7 @@ async fn nothing_is_confirmed_until_every_replica_has_it() {
 
     replicas[1].pause();
     let batch = store.batch([claim("b")]);
-    tokio::join!(assert_unconfirmed(&store, &batch), async {
-        primary.await_answer(&["INFO", "clients"], "blocked_clients:1").await;
-        assert!(store.record("b").await.is_some(), "the barrier does not hold reads up");
-    });
+    assert_unconfirmed(&store, &batch).await;
     // On a new connection, where WAIT alone would have nothing to wait for.
     assert_unconfirmed(&store, &batch).await;
 
@@ -106,6 +103,29 @@ async fn nothing_is_confirmed_until_every_replica_has_it() {
     for replica in &replicas {
         assert_eq!(replica.command::<Vec<String>>(&["LRANGE", "{interlock}:claims", "0", "-1"]).await, ["a", "b"]);
     }
+}
+
+#[tokio::test]
+async fn reads_pass_a_waiting_barrier() {
+    let primary = server(&[]).await;
+    let replica = primary.replica().await;
+    let store = open(&config(&primary.url(), Some(1))).await;
+    settle(&store, &store.batch([claim("a")])).await;
+    replica.pause();
+
+    let batch = store.batch([claim("b")]);
+    let read = async || {
+        primary.await_answer(&["INFO", "clients"], "blocked_clients:1").await;
+        store.record("a").await.is_some()
+    };
+    eventually("a read to be answered before the barrier gives up", async || {
+        tokio::select! {
+            biased;
+            () = assert_unconfirmed(&store, &batch) => false,
+            found = read() => found,
+        }
+    })
+    .await;
 }
 
 #[tokio::test]

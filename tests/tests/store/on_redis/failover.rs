@@ -36,12 +36,15 @@ async fn a_deposed_primary_that_still_takes_writes_confirms_none() {
 
     group.servers[0].pause();
     let new = group.await_failover(0).await;
+    // Or it would soon demote the old primary.
+    group.sentinel.pause();
     group.servers[0].resume();
-    assert!(unaware.backend.apply(&unaware.batch([claim("doomed")])).await.is_err());
-    let batch = store.batch([claim("during")]);
-    assert!(store.backend.apply(&batch).await.is_err());
+    let (doomed, batch) = (unaware.batch([claim("doomed")]), store.batch([claim("during")]));
+    let answers = tokio::join!(unaware.backend.apply(&doomed), store.backend.apply(&batch));
+    assert!(matches!(answers, (Err(_), Err(_))), "{answers:?}");
 
     group.demote(0, new).await;
+    group.sentinel.resume();
     settle(&store, &batch).await;
     assert_eq!(store.log("claims", 0, ALL).await, ["before", "during"]);
 }

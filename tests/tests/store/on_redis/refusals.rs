@@ -96,3 +96,15 @@ async fn a_newer_format_is_refused() {
     assert_eq!(redis.command::<String>(&["SET", "{interlock}/format", "2", "GET"]).await, "1");
     assert_refused(&config(&redis.url(), None), &["its format is 2", "upgrade"]).await;
 }
+
+#[tokio::test]
+async fn a_server_that_comes_back_empty_is_refused_until_interlock_restarts() {
+    let (store, mut redis) = start().await;
+    settle(&store, &store.batch([claim("a")])).await;
+    redis.command::<()>(&["FLUSHALL"]).await;
+    redis.restart().await;
+    assert_names(&store.backend.read(&[Read::Record("a".into())]).await.unwrap_err(), &["has lost the namespace"]);
+    assert!(matches!(store.backend.apply(&store.batch([claim("a")])).await, Err(StoreError::Unsafe(_))));
+
+    assert_eq!(open(&config(&redis.url(), None)).await.apply([claim("a")]).await, [Outcome::Applied]);
+}
