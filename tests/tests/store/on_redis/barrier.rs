@@ -145,7 +145,7 @@ async fn a_full_server_refuses_a_whole_batch_and_is_still_read() {
     settle(&store, &store.batch([claim("a")])).await;
     redis.command::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
 
-    // A script that starts by removing something would be let through, but for its first line.
+    // Redis lets a script go on once it has removed something, so the batch starts with that.
     let error = store.backend.apply(&store.batch([writes([delete("a")]), claim("b")])).await.unwrap_err();
     assert!(matches!(error, StoreError::Unavailable(_)), "{error}");
     assert_names(&error, &["maxmemory"]);
