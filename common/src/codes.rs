@@ -33,4 +33,3 @@ pub const CONTEXT_FULL: &str = "context_full";
 pub const TOKEN_BUDGET: &str = "token_budget";
 pub const CALL_BUDGET: &str = "call_budget";
 pub const DEADLINE: &str = "deadline";
-pub const ABANDONED: &str = "abandoned";

@@ -9,6 +9,7 @@ pub mod events;
 pub mod expr;
 pub mod ids;
 pub mod journal;
+pub mod leases;
 pub mod model;
 pub mod names;
 pub mod namespace;

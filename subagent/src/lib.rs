@@ -5,3 +5,10 @@ mod setup_error;
 pub mod tools;
 
 pub use setup_error::SetupError;
+mod agent;
+mod start;
+mod uplink;
+mod worker;
+
+pub use start::{Options, StartError, run};
+pub use worker::{Parts, Uplink, UplinkError, Worker};

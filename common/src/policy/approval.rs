@@ -111,8 +111,7 @@ async fn untrusted_source(call: &Fresh) -> Result<Option<&str>, Halt> {
         Ok(roots)
     };
     let is_trusted = |agent: &str| namespace.config.agents.get(agent).is_some_and(|agent| !agent.untrusted);
-    let trusted =
-        call.run.patiently(roots).await?.into_iter().filter(|root| root.retry_of.is_empty() && is_trusted(&root.agent));
+    let trusted = call.run.patiently(roots).await?.into_iter().filter(|root| is_trusted(&root.agent));
     let inputs: Vec<String> = trusted.map(|root| root.value.input).collect();
     Ok((!trust::is_vouched(policy, &call.arguments, &inputs)).then_some(&taint.to))
 }

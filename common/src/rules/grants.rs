@@ -35,7 +35,7 @@ pub fn reach(config: &Config, agent: &str) -> Vec<String> {
 }
 
 /// Narrows a grant to what was asked for. The error is a name that the grant has no part of.
-pub fn within<'a>(grant: Vec<String>, asked: Option<&'a [String]>) -> Result<Vec<String>, &'a str> {
+pub fn within(grant: Vec<String>, asked: Option<&[String]>) -> Result<Vec<String>, &str> {
     let Some(asked) = asked else { return Ok(grant) };
     match asked.iter().find(|name| narrow(&grant, std::slice::from_ref(name)).is_empty()) {
         Some(outside) => Err(outside),

@@ -1,0 +1,84 @@
+//! Builds a subagent from the configuration. It reads only the credentials of the agents that it runs.
+
+use crate::{Parts, Worker, models, setup_error::SetupError, tools::Catalog, uplink::GrpcUplink};
+use interlock_common::{
+    config::{Config, MissingVariable},
+    namespace::Namespace,
+    rules::grants,
+    store::Store,
+};
+use std::{collections::BTreeMap, sync::Arc};
+use tokio_util::sync::CancellationToken;
+
+pub struct Options {
+    /// It uses one at a time, and moves to the next when that fails.
+    pub orchestrators: Vec<String>,
+    pub token: String,
+    pub slots: u32,
+    /// Empty: all.
+    pub agents: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("there is no agent `{name}`; the configuration has: {known}")]
+    UnknownAgent { name: String, known: String },
+    #[error("`{0}` is not an orchestrator's address; write it like http://127.0.0.1:7420")]
+    Address(String),
+    #[error("the token holds characters that a header cannot; set INTERLOCK_TOKEN to a token with the `work` role")]
+    Token,
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Variable(#[from] MissingVariable),
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+}
+
+pub async fn run(
+    config: Arc<Config>,
+    store: Store,
+    options: Options,
+    shutdown: CancellationToken,
+) -> Result<(), StartError> {
+    let all: Vec<String> = config.agents.keys().cloned().collect();
+    if let Some(name) = options.agents.iter().find(|name| !all.contains(name)) {
+        return Err(StartError::UnknownAgent { name: name.clone(), known: all.join(", ") });
+    }
+    let agents = if options.agents.is_empty() { all } else { options.agents };
+    let mut models = BTreeMap::new();
+    for (name, model) in &config.models {
+        if agents.iter().any(|agent| config.agents[agent].model.as_ref() == Some(name)) {
+            models.insert(name.clone(), models::connect(name, model)?);
+        }
+    }
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "subagent".into());
+    let parts = Parts {
+        name: format!("{host}/{}", std::process::id()),
+        slots: options.slots,
+        toolbox: Arc::new(Catalog::new(config.clone(), &tools_of(&config, &agents))?),
+        uplink: Arc::new(GrpcUplink::new(&config, &options.orchestrators, &options.token)?),
+        agents,
+        models,
+    };
+    Worker::new(Namespace { config, store }, parts)?.serve(shutdown).await
+}
+
+/// The agents' own tools, with the `verify` and `undo` tools that come with those.
+fn tools_of(config: &Config, agents: &[String]) -> Vec<String> {
+    let mut tools: Vec<String> = agents.iter().flat_map(|agent| config.agents[agent].tools.clone()).collect();
+    let served = config
+        .mcp
+        .iter()
+        .flat_map(|(server, mcp)| mcp.tools.iter().map(move |(tool, policy)| (format!("{server}__{tool}"), policy)));
+    let policies: Vec<_> = config.tools.iter().map(|(name, tool)| (name.clone(), &tool.policy)).chain(served).collect();
+    loop {
+        let covered = policies.iter().filter(|(name, _)| grants::allows(&tools, name));
+        let mut own_calls =
+            covered.flat_map(|(_, policy)| policy.undo.iter().chain(policy.verify.iter().map(|verify| &verify.call)));
+        match own_calls.find(|call| !grants::allows(&tools, &call.tool)) {
+            Some(call) => tools.push(call.tool.clone()),
+            None => return tools,
+        }
+    }
+}
