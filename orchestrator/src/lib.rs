@@ -1,1 +1,33 @@
+//! The orchestrator: it admits tasks, dispatches them and keeps their timers. It has no state of its own.
+//!
+//! [`Service`] does all of it. `api` puts gRPC and HTTP in front, and adds no logic.
 
+mod api;
+mod auth;
+mod dispatch;
+mod error;
+mod keeper;
+mod service;
+mod watchers;
+
+pub use auth::Caller;
+pub use error::{ApiError, ErrorKind, StartError};
+pub use service::{GatewayCall, Service};
+
+use interlock_common::{config::Config, namespace::Namespace, store::Store};
+use std::sync::Arc;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+/// Serves gRPC and HTTP on one listener until `shutdown`. Running tasks are not disturbed by its end.
+pub async fn serve(
+    config: Arc<Config>,
+    store: Store,
+    listener: TcpListener,
+    shutdown: CancellationToken,
+) -> Result<(), StartError> {
+    let service = Service::new(Namespace { config, store }, shutdown.clone())?;
+    let router = api::router(&service).await?;
+    tokio::join!(service.keep(), api::listen(&service, listener, router, shutdown));
+    Ok(())
+}

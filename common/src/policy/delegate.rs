@@ -82,7 +82,6 @@ pub async fn delegate(call: Valid, next: Next<Valid, Ending>) -> Result<Ending, 
         input: plain(&arguments["input"]),
         tools: arguments["tools"].as_array().map(|names| ToolNames { names: names.iter().map(plain).collect() }),
         at: call.run.journal(|journal| journal.at),
-        deadline_at: task.budget.map_or(0, |budget| budget.deadline_at),
     };
     // Not even a cancel ends this: an unanswered request may yet make the child.
     for failures in 1.. {

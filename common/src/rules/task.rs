@@ -88,6 +88,24 @@ pub fn child_id(parent: &TaskRecord, call: u32) -> String {
     ids::derive(&["child", &parent.id, &format!("{}.{call}", parent.created_at)])
 }
 
+/// A child with all that it inherits.
+pub fn child_of(parent: &TaskRecord, id: String, created_at: u64) -> TaskRecord {
+    TaskRecord {
+        id,
+        created_at,
+        agent: parent.agent.clone(),
+        submitter: parent.submitter.clone(),
+        context: parent.context.clone(),
+        root_id: parent.root().into(),
+        parent_id: parent.id.clone(),
+        tree_id: parent.tree_id.clone(),
+        depth: parent.depth + 1,
+        grant: parent.grant.clone(),
+        budget: parent.budget,
+        ..TaskRecord::default()
+    }
+}
+
 pub fn queued(now: u64) -> Phase {
     Phase::Queued(Queued { since: now })
 }

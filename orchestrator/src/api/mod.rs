@@ -1,0 +1,18 @@
+//! gRPC and HTTP, on one listener. Both only translate to and from the [`Service`].
+
+mod extract;
+mod grpc;
+mod http;
+mod listener;
+mod problem;
+
+pub use listener::listen;
+
+use crate::{Service, StartError};
+use axum::Router;
+use std::sync::Arc;
+
+pub async fn router(service: &Arc<Service>) -> Result<Router, StartError> {
+    let routes = grpc::routes(service).await?.merge(http::routes().with_state(service.clone()));
+    Ok(routes.fallback(problem::no_route).method_not_allowed_fallback(problem::wrong_method))
+}

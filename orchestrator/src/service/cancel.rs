@@ -1,0 +1,125 @@
+//! Cancel: it flags a subtree and withdraws its approvals. Each task then ends itself, once its calls have.
+
+use super::{Service, until_applied};
+use crate::{ApiError, Caller, ErrorKind, dispatch::Launched};
+use futures::future::{BoxFuture, try_join_all};
+use interlock_common::{
+    change::Change,
+    config::Role,
+    events::{Signal, Timer},
+    journal::Origin,
+    names,
+    record::Stored,
+    rules::{
+        approvals,
+        task::{self, TaskExt},
+    },
+    view,
+};
+use interlock_proto::{
+    ApprovalRecord, ApprovalState, AuditEvent, EndStatus, Ended, ParkReason, Task, TaskKind, TaskRecord,
+    task_record::Phase,
+};
+
+const CHILDREN_AT_ONCE: usize = 64;
+
+impl Service {
+    pub async fn cancel(&self, caller: &Caller, id: &str) -> Result<Task, ApiError> {
+        caller.require(&[Role::Submit, Role::Operate])?;
+        let task = self.visible_task(caller, id).await?;
+        if !caller.owns(&task) {
+            caller.require(&[Role::Operate])?;
+        }
+        if task.ended().is_some() && task.cancelled_by.is_none() {
+            let message = format!("the task has ended already, as {}; there is nothing to cancel", view::status(&task));
+            return Err(ErrorKind::Conflict.error("task_ended", message));
+        }
+        self.cancel_subtree(id, &caller.name).await?;
+        self.view(id, false).await
+    }
+
+    pub(super) fn cancel_subtree<'a>(&'a self, id: &'a str, by: &'a str) -> BoxFuture<'a, Result<(), ApiError>> {
+        Box::pin(async move {
+            until_applied(|| self.flag(id, by)).await?;
+            self.pass_cancel_on(id).await
+        })
+    }
+
+    async fn flag(&self, id: &str, by: &str) -> Result<Option<()>, ApiError> {
+        let live = self.namespace.task(id).await?.filter(|task| task.ended().is_none() && task.cancelled_by.is_none());
+        let Some(mut task) = live else { return Ok(Some(())) };
+        let mut change = self.namespace.change();
+        (task.value.cancelled_by, task.value.lost) = (Some(by.into()), 0);
+        change.audit(id, task.root(), AuditEvent::TaskCancelRequested).actor = by.into();
+
+        let has_done_nothing =
+            !task.resumed && task.epoch().is_none() && task.retry_of.is_empty() && task.kind() == TaskKind::Agent;
+        if has_done_nothing {
+            let error = task.must_stop(change.now);
+            let ended = Ended { status: EndStatus::Cancelled.into(), error, at: change.now, ..Ended::default() };
+            let phase = task::end(&mut change, &task, ended);
+            task::move_to(&mut change, task, phase);
+            return Ok(self.apply(change).await?.then_some(()));
+        }
+        change.set_timer(Timer::Cancel(id), 0);
+        let is_stalled = task.parked().is_some_and(|parked| parked.reason() == ParkReason::Stalled);
+        Ok(self.amend(change, task, is_stalled).await?.then_some(()))
+    }
+
+    /// Stores a change to a live task's record, and has its subagent see it.
+    pub(super) async fn amend(
+        &self,
+        mut change: Change,
+        task: Stored<TaskRecord>,
+        even_if_stalled: bool,
+    ) -> Result<bool, ApiError> {
+        match &task.phase {
+            Some(Phase::Parked(parked)) if even_if_stalled || parked.reason() != ParkReason::Stalled => {
+                return Ok(matches!(self.launch(change, task).await?, Launched::Applied(_)));
+            }
+            Some(Phase::Assigned(_)) => change.signal(Signal::Changed(&task.id)),
+            Some(Phase::Parked(_) | Phase::Queued(_) | Phase::Ended(_)) | None => {}
+        }
+        change.replace(names::task(&task.id), task.stamp, &task.value, 0);
+        Ok(self.apply(change).await?)
+    }
+
+    /// For a task that is cancelled, or whose caller has finished. It makes no more children.
+    pub(crate) async fn pass_cancel_on(&self, id: &str) -> Result<(), ApiError> {
+        if let Some(task) = self.namespace.task(id).await?.filter(|task| task.ended().is_none()) {
+            until_applied(|| self.withdraw_approvals(&task)).await?;
+            let by = task.cancelled_by.as_ref().unwrap_or(&task.submitter);
+            for ids in self.namespace.pointers(names::children(id)).await?.chunks(CHILDREN_AT_ONCE) {
+                let children = self.namespace.tasks(ids).await?;
+                let live = children.iter().filter(|child| child.ended().is_none());
+                try_join_all(live.map(|child| self.cancel_subtree(&child.id, by))).await?;
+            }
+        }
+        let mut change = self.namespace.change();
+        change.clear_timer(Timer::Cancel(id));
+        Ok(self.apply(change).await.map(drop)?)
+    }
+
+    async fn withdraw_approvals(&self, task: &TaskRecord) -> Result<Option<()>, ApiError> {
+        let journal = self.namespace.journal(task).await?;
+        let asked = journal
+            .open_calls()
+            .filter(|(_, call)| call.origin == Origin::Agent)
+            .filter_map(|(_, call)| call.asked.as_ref());
+        let requests: std::collections::BTreeSet<&str> =
+            asked.filter_map(|(id, _)| Some(approvals::parse_id(id)?.0)).collect();
+        let records = self
+            .namespace
+            .get_all::<ApprovalRecord>(requests.iter().map(|name| names::approval(name)).collect())
+            .await?;
+        let mut change = self.namespace.change();
+        for (request, record) in requests.into_iter().zip(records) {
+            if let Some(pending) =
+                record.filter(|record| record.state() == ApprovalState::Pending && record.task_id == task.id)
+            {
+                approvals::withdraw(&mut change, request, &pending);
+            }
+        }
+        Ok((change.commit.writes.is_empty() || self.apply(change).await?).then_some(()))
+    }
+}

@@ -1,0 +1,92 @@
+//! Every operation of the API, written once. Each checks the caller's role itself.
+
+mod approvals;
+mod audit;
+mod cancel;
+mod delegation;
+mod doubts;
+mod external;
+mod external_calls;
+mod halfway;
+mod pages;
+mod subagents;
+mod submit;
+mod task_lists;
+mod tasks;
+
+pub use external_calls::GatewayCall;
+
+use crate::{
+    auth::{Caller, Tokens},
+    dispatch::Links,
+    error::{ApiError, StartError},
+    watchers::Watchers,
+};
+use interlock_common::{
+    change::Change, clock::backoff, config::Role, ids, namespace::Namespace, record::Stored, store::StoreError,
+};
+use interlock_proto::TaskRecord;
+use std::{sync::Arc, time::Duration};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+/// A caller gets a retryable error rather than waiting longer for the store.
+const STORE_PATIENCE: Duration = Duration::from_secs(10);
+const CONFLICTS_MAX: u32 = 100;
+
+pub struct Service {
+    pub namespace: Namespace,
+    pub(crate) id: String,
+    pub(crate) tokens: Tokens,
+    pub(crate) links: Links,
+    pub(crate) watchers: Watchers,
+    /// A timer may be due sooner than the keeper thinks.
+    pub(crate) timer_set: Notify,
+    pub(crate) shutdown: CancellationToken,
+}
+
+impl Service {
+    /// Nothing is dispatched from a queue, and no timer fires, unless [`Self::keep`] runs.
+    pub fn new(namespace: Namespace, shutdown: CancellationToken) -> Result<Arc<Self>, StartError> {
+        let (id, tokens) = (ids::random(), Tokens::new(&namespace.config)?);
+        let (links, watchers) = (Links::default(), Watchers::default());
+        Ok(Arc::new(Self { namespace, id, tokens, links, watchers, timer_set: Notify::new(), shutdown }))
+    }
+
+    /// Whether the store answers, and it is not shutting down.
+    pub async fn is_ready(&self) -> bool {
+        let probe = self.namespace.due(interlock_common::names::LEASES, 0, 1);
+        !self.shutdown.is_cancelled() && matches!(tokio::time::timeout(Duration::from_secs(2), probe).await, Ok(Ok(_)))
+    }
+
+    pub(crate) async fn apply(&self, change: Change) -> Result<bool, StoreError> {
+        in_time(self.namespace.apply(change)).await
+    }
+
+    async fn visible_task(&self, caller: &Caller, id: &str) -> Result<Stored<TaskRecord>, ApiError> {
+        caller.require(&[Role::Submit, Role::Approve, Role::Operate])?;
+        let task = self.namespace.task(id).await?;
+        task.filter(|task| caller.sees_all_tasks() || caller.owns(task)).ok_or_else(|| ApiError::not_found("task"))
+    }
+}
+
+pub(crate) async fn in_time<T>(work: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    let late = |_| Err(StoreError::Unconfirmed("it has not answered in time".into()));
+    tokio::time::timeout(STORE_PATIENCE, work).await.unwrap_or_else(late)
+}
+
+/// Reads, decides and commits until the commit applies. `attempt` gives `None` when what it read had changed.
+async fn until_applied<T, F>(attempt: impl Fn() -> F) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<Option<T>, ApiError>>,
+{
+    for conflicts in 0..CONFLICTS_MAX {
+        if let Some(done) = attempt().await? {
+            return Ok(done);
+        }
+        if conflicts >= 2 {
+            tokio::time::sleep(backoff(Duration::from_millis(1), Duration::from_millis(50), conflicts)).await;
+        }
+    }
+    Err(ApiError::contended())
+}
