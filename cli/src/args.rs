@@ -1,6 +1,6 @@
 //! The command line. Each command's own options are beside its code.
 
-use crate::api;
+use crate::{api, demo, servers, setup};
 use clap::{Args, Parser, Subcommand};
 use interlock_common::config::{Config, ConfigError};
 use std::path::{Path, PathBuf};
@@ -41,10 +41,20 @@ impl Global {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Watch a scripted billing agent meet five hazards on the real machinery
+    Demo(demo::Args),
     /// Write a short, working configuration
     Init,
     /// Check the configuration
     Check,
+    /// List the tools with their risk, retries and approval rule
+    Tools(setup::tools::Args),
+    /// Run an orchestrator and a subagent in one process
+    Dev(servers::dev::Args),
+    /// Serve the API and hand tasks to subagents
+    Orchestrator(servers::orchestrator::Args),
+    /// Run agents for an orchestrator, with the token in INTERLOCK_TOKEN
+    Subagent(servers::subagent::Args),
     /// Give an agent a task, and follow it
     Run(api::run::Args),
     /// List, show and steer tasks

@@ -1,11 +1,20 @@
 //! What `interlock dev` leaves in `.interlock/`, so that the other commands find it.
 
+use anyhow::{Context, Result, bail};
 use std::{
-    fs,
+    fs::{self, DirBuilder, File, TryLockError},
+    io::Write,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
 pub struct DevFolder(PathBuf);
+
+/// While it lives, no other `interlock dev` starts in the folder.
+pub struct Tenancy {
+    folder: DevFolder,
+    _lock: File,
+}
 
 impl DevFolder {
     pub fn within(folder: &Path) -> Self {
@@ -20,7 +29,51 @@ impl DevFolder {
         self.read("token")
     }
 
+    pub fn occupy(self) -> Result<Tenancy> {
+        let unwritable = || format!("cannot write to {}", self.0.display());
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).with_context(unwritable)?;
+        let lock = File::create(self.0.join("dev.lock")).with_context(unwritable)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => bail!("`interlock dev` already runs in this folder; use it, or stop it"),
+            Err(TryLockError::Error(error)) => return Err(error).with_context(unwritable),
+        }
+        self.write(".gitignore", "*")?;
+        Ok(Tenancy { folder: self, _lock: lock })
+    }
+
     fn read(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.0.join(name)).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// A temporary file is readable only by its owner, and appears whole.
+    fn write(&self, name: &str, line: &str) -> Result<()> {
+        let path = self.0.join(name);
+        let write = || -> Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            writeln!(file, "{line}")?;
+            file.persist(&path)?;
+            Ok(())
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+impl Tenancy {
+    /// The last run's, so that clients carry on across a restart. One that others could read is no secret.
+    pub fn earlier_token(&self) -> Option<String> {
+        let mode = fs::metadata(self.folder.0.join("token")).ok()?.mode();
+        self.folder.token().filter(|_| mode & 0o077 == 0)
+    }
+
+    pub fn announce(&self, url: &str, token: &str) -> Result<()> {
+        self.folder.write("token", token)?;
+        self.folder.write("url", url)
+    }
+}
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        _ = fs::remove_file(self.folder.0.join("url"));
     }
 }

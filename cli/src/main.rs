@@ -3,9 +3,11 @@
 mod api;
 mod args;
 mod client;
+mod demo;
 mod dev_folder;
 mod exit;
 mod follow;
+mod servers;
 mod setup;
 mod show;
 
@@ -45,6 +47,11 @@ async fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Subagents => api::subagents::run(&global).await?,
         Command::Init => setup::init::run(&global)?,
         Command::Check => setup::check::run(&global)?,
+        Command::Tools(args) => setup::tools::run(&global, args).await?,
+        Command::Demo(args) => demo::run(&global, args).await?,
+        Command::Dev(args) => servers::dev::run(&global, args).await?,
+        Command::Orchestrator(args) => servers::orchestrator::run(&global, args).await?,
+        Command::Subagent(args) => servers::subagent::run(&global, args).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "interlock", &mut script);

@@ -1,0 +1,9 @@
+//! The `interlock` binary, as people and scripts use it.
+
+mod demo;
+mod dev;
+mod operate;
+mod project;
+mod run;
+mod setup;
+mod terminal;

@@ -1,0 +1,87 @@
+//! Commands in a real terminal, which util-linux's `script` provides.
+
+use crate::project::{BINARY, Project};
+use interlock_tests::{Gate, call, in_time, json};
+use std::process::Stdio;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::{Child, Command},
+};
+
+struct Terminal {
+    script: Child,
+    unread: Vec<u8>,
+}
+
+impl Terminal {
+    fn open(project: &Project, args: &str) -> Self {
+        let mut command =
+            Command::from(project.program("script", &["-qec", &format!("exec \"$BINARY\" {args}"), "/dev/null"]));
+        command.env("BINARY", BINARY).env("NO_COLOR", "1").stdin(Stdio::piped()).stdout(Stdio::piped());
+        Self { script: command.kill_on_drop(true).spawn().expect("`script`, from util-linux"), unread: Vec::new() }
+    }
+
+    async fn sees(&mut self, text: &str) {
+        loop {
+            if let Some(at) = self.unread.windows(text.len()).position(|window| window == text.as_bytes()) {
+                self.unread.drain(..at + text.len());
+                return;
+            }
+            let read = in_time(text, self.script.stdout.as_mut().unwrap().read_buf(&mut self.unread)).await.unwrap();
+            assert!(read > 0, "no {text:?} in: {}", String::from_utf8_lossy(&self.unread));
+        }
+    }
+
+    async fn answers(&mut self, question: &str, keys: &str) {
+        self.sees(question).await;
+        self.script.stdin.as_mut().unwrap().write_all(keys.as_bytes()).await.unwrap();
+    }
+
+    async fn exits(mut self, code: i32) {
+        let _keyboard = self.script.stdin.take();
+        let output = in_time("the command to end", self.script.wait_with_output()).await.unwrap();
+        assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stdout));
+    }
+}
+
+#[tokio::test]
+async fn each_approval_is_asked_and_keys_typed_ahead_decide_nothing() {
+    let ((project, world, _dev), gate) = (Project::billing().await, Gate::new());
+    let pay = |amount| call("send_payment", json!({"amount": amount}));
+    world.script("pay", [pay(1).held(&gate), pay(2), pay(3), pay(4)]);
+    let mut terminal = Terminal::open(&project, "run billing pay");
+    terminal.answers("task ", "y\n").await;
+    terminal.sees("y\r\n").await;
+    gate.open();
+    terminal.answers("Approve?", "n\n").await;
+    terminal.answers("Why?", "too small\n").await;
+    terminal.answers("Approve?", "Y\n").await;
+    terminal.answers("Approve?", "e\n").await;
+    terminal.answers("NAME=VALUE", "amount=30\n").await;
+    terminal.answers("Approve?", "y\n").await;
+    terminal.sees("Approve?").await;
+    project.json(&["approvals", "approve", &project.only("approvals").await]).await;
+    terminal.sees("approved by dev").await;
+    terminal.exits(0).await;
+    assert_eq!(world.bank().effects(), [2, 30, 4].map(|amount| json!({"amount": amount})));
+}
+
+#[tokio::test]
+async fn ctrl_c_cancels_the_task_that_run_started() {
+    let (project, world, _dev) = Project::billing().await;
+    world.script("pay", [call("send_payment", json!({"amount": 5}))]);
+    let mut terminal = Terminal::open(&project, "run billing pay");
+    terminal.answers("Approve?", "\u{3}").await;
+    terminal.exits(12).await;
+    assert_eq!(project.json(&["approvals"]).await["items"], json!([]));
+}
+
+#[tokio::test]
+async fn the_demo_takes_no_for_an_answer() {
+    let project = Project::empty();
+    let mut terminal = Terminal::open(&project, "demo");
+    terminal.answers("Approve?", "n\n").await;
+    terminal.answers("Why?", "\n").await;
+    terminal.sees("INV-1042  0 payments").await;
+    terminal.exits(0).await;
+}
