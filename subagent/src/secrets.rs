@@ -147,6 +147,7 @@ fn is_telling(name: &str) -> bool {
 /// A long run of letters and digits, or a UUID; not `billing-production-2`.
 fn looks_random(word: &str) -> bool {
     let changes = word.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
-    let has_long_run = word.split(['_', '-']).any(|run| run.len() >= TOKEN_BYTES_MIN);
+    let is_word = |run: &str| run.bytes().all(|byte| byte.is_ascii_lowercase());
+    let has_long_run = word.split(['_', '-']).any(|run| run.len() >= TOKEN_BYTES_MIN && !is_word(run));
     has_long_run || word.len() >= 2 * TOKEN_BYTES_MIN && changes.count() >= 6
 }

@@ -85,7 +85,9 @@ impl Client {
                 answer.as_mut().poll(cx)
             });
             let mut error = match timeout_at(departure.answer_by, answer).await.map_err(|_| SendError::TimedOut)? {
-                Ok(response) => return Ok(Response::new(response, connection, self.clone())),
+                Ok(response) => {
+                    return Ok(Response::new(response, connection, (!departure.fresh).then(|| self.clone())));
+                }
                 Err(error) => error,
             };
             // Hyper hands a request back only if it wrote none of it.

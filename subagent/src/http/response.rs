@@ -20,7 +20,8 @@ pub struct Response {
     pub headers: HeaderMap,
     body: Incoming,
     connection: Option<Connection>,
-    client: Arc<Client>,
+    /// Who keeps the connection afterwards.
+    client: Option<Arc<Client>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +35,7 @@ pub enum ReadError {
 }
 
 impl Response {
-    pub(super) fn new(response: http::Response<Incoming>, connection: Connection, client: Arc<Client>) -> Self {
+    pub(super) fn new(response: http::Response<Incoming>, connection: Connection, client: Option<Arc<Client>>) -> Self {
         let (head, body) = response.into_parts();
         Self { status: head.status, headers: head.headers, body, connection: Some(connection), client }
     }
@@ -106,8 +107,8 @@ impl Response {
                 None => break,
             }
         }
-        if let Some(connection) = self.connection.take() {
-            self.client.keep(connection);
+        if let (Some(connection), Some(client)) = (self.connection.take(), &self.client) {
+            client.keep(connection);
         }
         Poll::Ready(None)
     }

@@ -9,3 +9,5 @@ mod model_errors;
 mod model_turns;
 mod server;
 mod support;
+mod tasks;
+mod tls;

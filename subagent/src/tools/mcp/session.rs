@@ -107,7 +107,7 @@ impl Session {
         let mut interlock = ClientConfig::default();
         interlock.client_info = Implementation::new("interlock", env!("CARGO_PKG_VERSION"));
         interlock.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        let adapter = Adapter { wire: wire.clone(), received, silenced: silenced.clone() };
+        let adapter = Adapter { wire: wire.clone(), inbox: inbox.clone(), received, silenced: silenced.clone() };
         let fault = match timeout_at(by, interlock.serve_with_lifecycle(adapter, mode)).await {
             Ok(Ok(service)) => {
                 inbox.is_open.store(true, Relaxed);

@@ -14,7 +14,7 @@ use serde_json::Value;
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -25,6 +25,8 @@ use tokio_util::sync::CancellationToken;
 pub const TOO_LARGE: &str = "interlock/too_large";
 pub const START_TIME_MAX: Duration = Duration::from_secs(30);
 const INBOX_MESSAGES_MAX: usize = 16;
+/// A server's requests are passed over while this many of them await their answers.
+const OPEN_REQUESTS_MAX: usize = 16;
 
 #[async_trait]
 pub trait Wire: Send + Sync + 'static {
@@ -54,6 +56,7 @@ impl Terms {
 
 pub struct Inbox {
     messages: mpsc::Sender<ServerJsonRpcMessage>,
+    open_requests: AtomicUsize,
     /// The handshake is over.
     pub is_open: AtomicBool,
     /// The server's tools should be listed again before the next call.
@@ -66,7 +69,16 @@ impl Inbox {
     pub fn new() -> (Arc<Self>, mpsc::Receiver<ServerJsonRpcMessage>) {
         let (messages, received) = mpsc::channel(INBOX_MESSAGES_MAX);
         let ended = CancellationToken::new();
-        (Arc::new(Self { messages, is_open: false.into(), is_outdated: false.into(), ended }), received)
+        (
+            Arc::new(Self {
+                messages,
+                open_requests: 0.into(),
+                is_open: false.into(),
+                is_outdated: false.into(),
+                ended,
+            }),
+            received,
+        )
     }
 
     /// `None` for anything but a JSON-RPC message.
@@ -86,12 +98,17 @@ impl Inbox {
         let message = match message.get_mut("result").filter(|_| self.is_open.load(Relaxed)).map(Value::take) {
             Some(result) => Deserialize::deserialize(&message["id"])
                 .map(|id| ServerJsonRpcMessage::response(ServerResult::CustomResult(CustomResult(result)), id)),
-            None if message.get("method").is_some() && message.get("id").is_none() => return,
+            None if message.get("method").is_some() && (message.get("id").is_none() || self.is_swamped()) => return,
             None => serde_json::from_value(message),
         };
         if let Ok(message) = message {
+            self.open_requests.fetch_add(matches!(message, ServerJsonRpcMessage::Request(_)).into(), Relaxed);
             _ = self.messages.send(message).await;
         }
+    }
+
+    fn is_swamped(&self) -> bool {
+        self.open_requests.load(Relaxed) >= OPEN_REQUESTS_MAX
     }
 }
 
@@ -101,6 +118,7 @@ pub struct Unanswered(pub Outcome);
 
 pub struct Adapter {
     pub wire: Arc<dyn Wire>,
+    pub inbox: Arc<Inbox>,
     pub received: mpsc::Receiver<ServerJsonRpcMessage>,
     /// No more messages will come.
     pub silenced: CancellationToken,
@@ -110,7 +128,7 @@ impl rmcp::transport::Transport<RoleClient> for Adapter {
     type Error = Unanswered;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), Unanswered>> + Send + 'static {
-        let wire = self.wire.clone();
+        let (wire, inbox) = (self.wire.clone(), self.inbox.clone());
         async move {
             let terms = match &message {
                 ClientJsonRpcMessage::Request(request) => request.request.extensions().get::<Terms>().cloned(),
@@ -119,7 +137,10 @@ impl rmcp::transport::Transport<RoleClient> for Adapter {
             let terms = terms.unwrap_or_else(|| Terms::until(Instant::now() + START_TIME_MAX));
             let message =
                 serde_json::to_value(message).map_err(|error| Unanswered(Outcome::NeverSent(permanent(error))))?;
-            wire.send(message, terms).await.map_err(Unanswered)
+            let is_answer = message.get("method").is_none();
+            let sent = wire.send(message, terms).await;
+            _ = inbox.open_requests.fetch_update(Relaxed, Relaxed, |open| open.checked_sub(is_answer.into()));
+            sent.map_err(Unanswered)
         }
     }
 
