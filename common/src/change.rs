@@ -71,7 +71,7 @@ impl Change {
         self.set_timer(Timer::Wake(subject), 0);
     }
 
-    /// Has a new record removed together with its tree.
+    /// Has a new record or counter removed together with its tree.
     pub fn keep_with_tree(&mut self, tree: &str, record: String) {
         self.append(names::leftovers(tree), &Pointer { to: record });
     }

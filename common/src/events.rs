@@ -51,6 +51,8 @@ pub enum Signal<'a> {
     Rested { task: &'a str, root: &'a str, told: &'a str },
     /// This task's record changed under its holder.
     Changed(&'a str),
+    /// There is something new to deliver.
+    Outbox,
 }
 
 impl<'a> Signal<'a> {
@@ -60,6 +62,7 @@ impl<'a> Signal<'a> {
             ("t", due) => due.parse().ok().map(Self::Timer),
             ("p", root) => Some(Self::Progress(root)),
             ("c", task) => Some(Self::Changed(task)),
+            ("o", _) => Some(Self::Outbox),
             ("r", rest) => {
                 let mut parts = rest.split(' ');
                 Some(Self::Rested { task: parts.next()?, root: parts.next()?, told: parts.next()? })
@@ -77,6 +80,7 @@ impl fmt::Display for Signal<'_> {
             Self::Progress(root) => write!(f, "p {root}"),
             Self::Rested { task, root, told } => write!(f, "r {task} {root} {told}"),
             Self::Changed(task) => write!(f, "c {task}"),
+            Self::Outbox => f.write_str("o "),
         }
     }
 }

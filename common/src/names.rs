@@ -49,6 +49,18 @@ pub fn last_write(tree: &str) -> String {
     ["last:", tree].concat()
 }
 
+pub fn notice(destination: &str, item: &str) -> String {
+    ["notice:", destination, ":", item].concat()
+}
+
+pub fn delivery(destination: &str, item: &str) -> String {
+    ["delivery:", destination, ":", item].concat()
+}
+
+pub fn episode(alert: &str) -> String {
+    ["episode:", alert].concat()
+}
+
 // Logs.
 
 pub fn journal(task: &str) -> String {
@@ -87,6 +99,13 @@ pub const ATTENTION: &str = "attention";
 /// Pending approvals, by when they expire.
 pub const APPROVALS: &str = "approvals";
 pub const DOUBTS: &str = "doubts";
+/// Tasks whose parent has expired, and which are next.
+pub const ORPHANS: &str = "orphans";
+
+/// The items that have a [`notice`], by when the next attempt is due.
+pub fn outbox(destination: &str) -> String {
+    ["outbox:", destination].concat()
+}
 
 /// One submitter's tasks that wait for a slot of one agent.
 pub fn lane(agent: &str, submitter: &str) -> String {
@@ -152,6 +171,10 @@ pub fn calls_spent(root: &str) -> String {
 /// Tasks below the root.
 pub fn descendants(root: &str) -> String {
     ["descendants:", root].concat()
+}
+
+pub fn alert_calls(alert: &str) -> String {
+    ["alert-calls:", alert].concat()
 }
 
 // Subjects: what a parked task can wait for. Each happens once.

@@ -6,7 +6,7 @@ use crate::{
     journal::Journal,
     names,
     record::{Seen, Stored, decode, encode},
-    rules::{keys, task::TaskExt},
+    rules::{alerts, keys, outbox, task::TaskExt},
     store::{Answer, Outcome, Queued, Read, Store, StoreError, Write},
 };
 use interlock_proto::{AuditRecord, DoubtRecord, JournalPage, KeyRecord, Pointer, Risk, TaskRecord};
@@ -31,8 +31,10 @@ impl Namespace {
         Change::at(self.now())
     }
 
-    /// Commits the change together with its audit entries.
-    pub async fn commit(&self, change: Change) -> Result<Outcome, StoreError> {
+    /// Commits the change together with its audit entries, and the notifications that follow from them.
+    pub async fn commit(&self, mut change: Change) -> Result<Outcome, StoreError> {
+        alerts::count(&mut change, &self.config.notify);
+        outbox::post(&mut change, &self.config.notify);
         let Change { mut commit, audits, .. } = change;
         commit.writes.extend(audits.iter().map(|record| Write::Trail { entry: encode(record), tags: tags(record) }));
         self.store.commit(commit).await

@@ -14,6 +14,8 @@ pub enum StartError {
     WeakSecret(String),
     #[error(transparent)]
     Variable(#[from] MissingVariable),
+    #[error("{setting}: {remedy}")]
+    Setting { setting: String, remedy: String },
     #[error("gRPC reflection could not be set up: {0}")]
     Reflection(#[from] tonic_reflection::server::Error),
 }

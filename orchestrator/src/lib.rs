@@ -7,6 +7,7 @@ mod auth;
 mod dispatch;
 mod error;
 mod keeper;
+mod notify;
 mod service;
 mod watchers;
 
@@ -27,7 +28,8 @@ pub async fn serve(
     shutdown: CancellationToken,
 ) -> Result<(), StartError> {
     let service = Service::new(Namespace { config, store }, shutdown.clone())?;
-    let router = api::router(&service).await?;
-    tokio::join!(service.keep(), api::listen(&service, listener, router, shutdown));
+    let notifier = notify::Notifier::new(&service)?;
+    let router = api::router(&service).await?.merge(notifier.routes());
+    tokio::join!(service.keep(), notifier.run(), api::listen(&service, listener, router, shutdown));
     Ok(())
 }

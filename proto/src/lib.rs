@@ -25,6 +25,13 @@ impl std::ops::AddAssign for Usage {
     }
 }
 
+impl AuditEvent {
+    /// Like `approval_requested`.
+    pub fn name(self) -> String {
+        self.as_str_name().trim_start_matches("AUDIT_EVENT_").to_lowercase()
+    }
+}
+
 impl Task {
     pub fn has_ended(&self) -> bool {
         !matches!(self.status.as_str(), "queued" | "running" | "waiting")

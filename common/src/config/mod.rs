@@ -2,12 +2,14 @@
 
 mod check;
 mod error;
+mod notify;
 mod policy;
 mod read;
 mod settings;
 mod values;
 
 pub use error::ConfigError;
+pub use notify::*;
 pub use policy::*;
 pub use settings::*;
 pub use values::{MissingVariable, Span, Template};

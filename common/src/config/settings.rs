@@ -1,6 +1,6 @@
 //! The settings of a deployment, but for its tools.
 
-use super::{McpConfig, Span, Template, Throttle, ToolConfig};
+use super::{McpConfig, NotifyConfig, Span, Template, Throttle, ToolConfig};
 use serde::Deserialize;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,6 +17,7 @@ pub struct Config {
     pub server: ServerConfig,
     pub limits: Limits,
     pub retention: Retention,
+    pub notify: NotifyConfig,
     pub tokens: BTreeMap<String, TokenConfig>,
     pub models: BTreeMap<String, ModelConfig>,
     pub agents: BTreeMap<String, AgentConfig>,
@@ -107,11 +108,12 @@ impl Default for Limits {
     }
 }
 
-/// Counted from the end of a settled tree.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
+    /// From when the whole tree is settled.
     pub tasks: Span,
+    /// From when an entry is made. Those of a tree that is not settled stay longer.
     pub audit: Span,
 }
 

@@ -93,6 +93,7 @@ async fn rehearse(call: &Approved) -> Result<(), Halt> {
         let room = |total: &Total| total.addition.cap.map(|cap| cap - total.addition.amount);
         change.commit.additions =
             totals.iter().map(|total| Addition { amount: 0, cap: room(total), ..total.addition.clone() }).collect();
+        totals::keep_with_tree(&mut change, call.head.tree());
     }
     if change.commit.guards.is_empty() { Ok(()) } else { call.run.commit(&call.head, change, Vec::new()).await }
 }

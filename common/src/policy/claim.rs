@@ -127,6 +127,7 @@ fn take(call: &Approved, change: &mut Change, token: &str) -> Option<Stored<KeyR
     }
     if let Permit::Rule(totals) = &call.permit {
         change.commit.additions.extend(totals.iter().map(|total| total.addition.clone()));
+        totals::keep_with_tree(change, task.tree());
     }
     if task.call.is_some() && stored_risk(&call.tool) != Risk::ReadOnly {
         change.put(names::last_write(task.tree()), &Pointer { to: call.identity.to_string() }, task.window_ms);

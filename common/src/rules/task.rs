@@ -213,7 +213,7 @@ fn queues_while_parked(task: &TaskRecord, parked: &Parked) -> Vec<String> {
     queues
 }
 
-fn queues_once_ended(task: &TaskRecord, ended: &Ended) -> Vec<String> {
+pub(super) fn queues_once_ended(task: &TaskRecord, ended: &Ended) -> Vec<String> {
     if !task.is_root() {
         return Vec::new();
     }

@@ -1,7 +1,7 @@
 //! `auto_approve`: what a call adds to the running totals. The store holds them under their caps in the claim's commit.
 
 use super::task::TaskExt;
-use crate::{arguments::plain, config::AutoApprove, expr::Scope, ids, names, store::Addition};
+use crate::{arguments::plain, change::Change, config::AutoApprove, expr::Scope, ids, names, store::Addition};
 use interlock_proto::{Charge, TaskRecord};
 use rust_decimal::Decimal;
 use serde_json::Value;
@@ -72,7 +72,7 @@ pub fn totals(
     }
 }
 
-fn bucket(now: u64, window_ms: u64) -> u64 {
+pub(super) fn bucket(now: u64, window_ms: u64) -> u64 {
     if window_ms == 0 { 0 } else { now - now % (window_ms / BUCKETS).max(1) }
 }
 
@@ -89,6 +89,14 @@ fn cap(most: Decimal) -> i128 {
 fn units(value: Decimal, rounding: rust_decimal::RoundingStrategy) -> Option<i128> {
     let value = value.round_dp_with_strategy(DECIMALS, rounding);
     value.mantissa().checked_mul(10_i128.pow(DECIMALS - value.scale())).filter(|units| units.abs() <= Addition::MOST)
+}
+
+/// Has the change's counters that never expire removed together with the tree.
+pub fn keep_with_tree(change: &mut Change, tree: &str) {
+    let lasting = change.commit.additions.iter().filter(|addition| addition.window_ms == 0);
+    for counter in lasting.map(|addition| addition.counter.clone()).collect::<Vec<_>>() {
+        change.keep_with_tree(tree, counter);
+    }
 }
 
 /// An addition, as a claim remembers it.

@@ -1,6 +1,6 @@
 //! gRPC and HTTP, on one listener. Both only translate to and from the [`Service`].
 
-mod extract;
+pub(crate) mod extract;
 mod grpc;
 mod http;
 mod listener;

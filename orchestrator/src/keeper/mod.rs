@@ -1,6 +1,7 @@
 //! What every orchestrator does in the background. Any number may do it at once.
 
 mod leases;
+mod retention;
 mod timers;
 
 use crate::service::Service;
@@ -16,11 +17,12 @@ impl Service {
     /// Runs until shutdown.
     pub async fn keep(self: &Arc<Self>) {
         let mut jobs = tokio::task::JoinSet::new();
-        let [a, b, c, d] = [(); 4].map(|()| self.clone());
+        let [a, b, c, d, e] = [(); 5].map(|()| self.clone());
         jobs.spawn(async move { a.hear_signals().await });
         jobs.spawn(async move { b.pump().await });
         jobs.spawn(async move { c.keep_timers().await });
         jobs.spawn(async move { d.keep_leases().await });
+        jobs.spawn(async move { retention::keep(&e.namespace).await });
         tokio::select! {
             biased;
             () = self.shutdown.cancelled() => {}
@@ -52,6 +54,7 @@ impl Service {
             Signal::Progress(root) => self.watchers.progressed(root),
             Signal::Rested { root, told, .. } if told != self.id => self.watchers.rested(root, None),
             Signal::Changed(task) => self.links.tell_changed(task),
+            Signal::Outbox => self.outbox_filled.notify_waiters(),
             Signal::Timer(_) | Signal::Rested { .. } => {}
         }
     }

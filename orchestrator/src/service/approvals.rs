@@ -111,7 +111,7 @@ impl Service {
         Ok(decided)
     }
 
-    async fn approval<'a>(&self, id: &'a str) -> Result<(&'a str, Stored<ApprovalRecord>), ApiError> {
+    pub(crate) async fn approval<'a>(&self, id: &'a str) -> Result<(&'a str, Stored<ApprovalRecord>), ApiError> {
         let (request, round) =
             approvals::parse_id(id).filter(|(request, round)| approvals::id(request, *round) == id).unwrap_or_default();
         match self.namespace.get::<ApprovalRecord>(names::approval(request)).await? {

@@ -109,7 +109,7 @@ fn shown(place: Place, record: &AuditRecord) -> AuditItem {
     AuditItem {
         id: place.to_string(),
         at: entry.at,
-        event: entry.event().as_str_name().trim_start_matches("AUDIT_EVENT_").to_lowercase(),
+        event: entry.event().name(),
         task_id: record.task_id.clone(),
         root_id: text(&record.root_id).unwrap_or_else(|| record.task_id.clone()),
         actor: text(&entry.actor).unwrap_or_else(|| "interlock".into()),

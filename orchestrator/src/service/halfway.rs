@@ -50,7 +50,7 @@ impl Service {
             };
             self.join_thread(&mut change, &mut next).await?;
             change.audit(&next.id, &next.id, AuditEvent::TaskSubmitted).actor = caller.name.to_string();
-            task::move_to(&mut change, task, Phase::Ended(Ended { settled: RETRIED.into(), ..ended }));
+            settle(&mut change, task, ended, RETRIED);
             Ok(self.launch_new(change, next).await?.map(|next| next.id))
         });
         self.view(&next.await?, false).await
@@ -72,7 +72,7 @@ impl Service {
         until_applied(|| async {
             let (task, mut change) = self.operate_on(caller, id, AuditEvent::TaskAccepted).await?;
             let ended = unsettled(&task, &[EndStatus::Partial], ACCEPTED)?;
-            task::move_to(&mut change, task, Phase::Ended(Ended { settled: ACCEPTED.into(), ..ended }));
+            settle(&mut change, task, ended, ACCEPTED);
             Ok(self.apply(change).await?.then_some(()))
         })
         .await?;
@@ -90,6 +90,11 @@ impl Service {
         change.audit(id, task.root(), event).actor = caller.name.to_string();
         Ok((task, change))
     }
+}
+
+fn settle(change: &mut Change, task: Stored<TaskRecord>, ended: Ended, how: &str) {
+    let settled = Ended { settled: how.into(), settled_at: change.now, ..ended };
+    task::move_to(change, task, Phase::Ended(settled));
 }
 
 /// The end of a root task that has one of these statuses and has not been dealt with.

@@ -42,6 +42,7 @@ pub struct Service {
     pub(crate) watchers: Watchers,
     /// A timer may be due sooner than the keeper thinks.
     pub(crate) timer_set: Notify,
+    pub(crate) outbox_filled: Notify,
     pub(crate) shutdown: CancellationToken,
 }
 
@@ -50,7 +51,16 @@ impl Service {
     pub fn new(namespace: Namespace, shutdown: CancellationToken) -> Result<Arc<Self>, StartError> {
         let (id, tokens) = (ids::random(), Tokens::new(&namespace.config)?);
         let (links, watchers) = (Links::default(), Watchers::default());
-        Ok(Arc::new(Self { namespace, id, tokens, links, watchers, timer_set: Notify::new(), shutdown }))
+        Ok(Arc::new(Self {
+            namespace,
+            id,
+            tokens,
+            links,
+            watchers,
+            timer_set: Notify::new(),
+            outbox_filled: Notify::new(),
+            shutdown,
+        }))
     }
 
     /// Whether the store answers, and it is not shutting down.

@@ -1,5 +1,6 @@
 //! What a file must satisfy as a whole: legal names, references that lead somewhere, and limits that can work.
 
+mod notify;
 mod policy;
 
 use super::{
@@ -23,6 +24,7 @@ pub(super) fn all(config: &Config, faults: &Faults) {
     checker.addresses();
     checker.limits();
     checker.tokens();
+    checker.notify();
     for (name, agent) in &config.agents {
         checker.agent(&Place::of(&["agents", name]), agent);
     }

@@ -1,5 +1,6 @@
 //! From the text of a file to a [`Config`]. A new `[table]` is one line of [`config`].
 
+mod notify;
 mod section;
 mod tools;
 mod transports;
@@ -82,6 +83,7 @@ fn config(root: &mut Section<'_>, folder: &Path, variables: BTreeSet<String>) ->
         server: root.or_default("server"),
         limits: root.or_default("limits"),
         retention: root.or_default("retention"),
+        notify: root.table("notify", |section| Some(notify::notify(section))).unwrap_or_default(),
         tokens: root.each("tokens", token),
         models: root.each("models", model),
         agents: root.each("agents", |section| Some(agent(section))),
