@@ -6,7 +6,10 @@ use crate::{
     exit::{Exit, Failure},
     show::{self, dim},
 };
-use interlock_common::clock::backoff;
+use interlock_common::{
+    clock::backoff,
+    tls::{self, root_cause},
+};
 use interlock_proto::{ERROR_CODE_KEY, interlock_client::InterlockClient};
 use std::{
     error::Error,
@@ -16,7 +19,7 @@ use tonic::{
     Code, Request, Response, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, ClientTlsConfig, Endpoint},
+    transport::{Channel, Endpoint},
 };
 
 const USUAL_URL: &str = "http://127.0.0.1:7420";
@@ -66,24 +69,22 @@ pub async fn connect(url: &str, token: &str) -> Result<Client, Failure> {
         .map_err(|_| Failure::usage("INTERLOCK_TOKEN holds a character that no token has; copy it again"))?;
     bearer.set_sensitive(true);
     let unreachable = |error: tonic::transport::Error| {
-        let remedy = "start `interlock dev`, or check INTERLOCK_URL";
+        let remedy = if url.starts_with("https") {
+            "check INTERLOCK_URL, and INTERLOCK_CA_FILE for an authority of your own"
+        } else {
+            "start `interlock dev`, or check INTERLOCK_URL"
+        };
         Failure::new(Exit::Unavailable, "unavailable", format!("cannot reach {url}: {}; {remedy}", root_cause(&error)))
     };
-    let mut endpoint = (Endpoint::from_shared(url.to_owned()).ok())
+    let endpoint = (Endpoint::from_shared(url.to_owned()).ok())
         .filter(|endpoint| matches!(endpoint.uri().scheme_str(), Some("http" | "https")))
         .ok_or_else(|| Failure::usage(format!("the orchestrator's address is not a URL; write it like {USUAL_URL}")))?
         .connect_timeout(Duration::from_secs(10))
         .timeout(Duration::from_secs(120))
         .http2_keep_alive_interval(Duration::from_secs(15));
-    if endpoint.uri().scheme_str() == Some("https") {
-        endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots()).map_err(unreachable)?;
-    }
+    let endpoint = tls::secure(endpoint).map_err(|error| Failure::usage(error.to_string()))?;
     let channel = endpoint.connect().await.map_err(unreachable)?;
     Ok(InterlockClient::with_interceptor(channel, Bearer(bearer)).max_decoding_message_size(ANSWER_BYTES_MAX))
-}
-
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 impl From<Status> for Failure {

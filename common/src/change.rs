@@ -5,6 +5,7 @@ use crate::{
     ids, names,
     record::encode,
     store::{Commit, Guard, Stamp, Write},
+    telemetry::Report,
 };
 use interlock_proto::{AuditEntry, AuditEvent, AuditRecord, Pointer};
 use prost::Message;
@@ -14,11 +15,12 @@ pub struct Change {
     pub now: u64,
     pub commit: Commit,
     pub audits: Vec<AuditRecord>,
+    pub report: Report,
 }
 
 impl Change {
     pub fn at(now: u64) -> Self {
-        Self { now, commit: Commit::default(), audits: Vec::new() }
+        Self { now, commit: Commit::default(), audits: Vec::new(), report: Report::default() }
     }
 
     pub fn guard(&mut self, record: String, stamp: Stamp) {
@@ -89,6 +91,7 @@ impl Change {
         self.commit.additions.extend(other.commit.additions);
         self.commit.writes.extend(other.commit.writes);
         self.commit.signals.extend(other.commit.signals);
+        self.report.extend(other.report);
         for record in other.audits {
             self.entries_of(&record.task_id, &record.root_id).extend(record.entries);
         }

@@ -22,6 +22,7 @@ pub mod store;
 pub mod telemetry;
 pub mod text;
 pub mod throttle;
+pub mod tls;
 pub mod tool;
 pub mod tree;
 pub mod view;

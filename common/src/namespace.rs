@@ -11,7 +11,7 @@ use crate::{
 };
 use interlock_proto::{AuditRecord, DoubtRecord, JournalPage, KeyRecord, Pointer, Risk, TaskRecord};
 use prost::Message;
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 /// No log that is read whole comes near this; each is bounded by a limit of its own.
 const WHOLE_LOG: u64 = 1 << 31;
@@ -35,14 +35,23 @@ impl Namespace {
     pub async fn commit(&self, mut change: Change) -> Result<Outcome, StoreError> {
         alerts::count(&mut change, &self.config.notify);
         outbox::post(&mut change, &self.config.notify);
-        let Change { mut commit, audits, .. } = change;
+        let Change { mut commit, audits, report, .. } = change;
         commit.writes.extend(audits.iter().map(|record| Write::Trail { entry: encode(record), tags: tags(record) }));
-        self.store.commit(commit).await
+        let (sent_at, outcome) = (self.now(), self.store.commit(commit).await?);
+        if outcome == Outcome::Applied {
+            report.publish(&self.config, &audits, self.now().saturating_sub(sent_at));
+        }
+        Ok(outcome)
     }
 
     /// Whether the change applied.
     pub async fn apply(&self, change: Change) -> Result<bool, StoreError> {
         Ok(self.commit(change).await? == Outcome::Applied)
+    }
+
+    /// Whether the store answers, and soon.
+    pub async fn is_reachable(&self) -> bool {
+        matches!(tokio::time::timeout(Duration::from_secs(2), self.due(names::LEASES, 0, 1)).await, Ok(Ok(_)))
     }
 
     pub async fn get<T: Message + Default>(&self, record: String) -> Result<Seen<T>, StoreError> {

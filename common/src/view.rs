@@ -40,7 +40,13 @@ pub fn status(task: &TaskRecord) -> &'static str {
 }
 
 fn waiting_for(reason: ParkReason) -> Problem {
-    let (code, message) = match reason {
+    let (code, message) = wait_code(reason);
+    Problem::new(code, message)
+}
+
+/// With what it means.
+pub fn wait_code(reason: ParkReason) -> (&'static str, &'static str) {
+    match reason {
         ParkReason::Backoff => ("backoff", "waiting to try again"),
         ParkReason::Approval => ("approval", "a call awaits approval; see `interlock approvals`"),
         ParkReason::Doubt => ("doubt", "the outcome of a call is unknown; see `interlock doubts`"),
@@ -49,8 +55,7 @@ fn waiting_for(reason: ParkReason) -> Problem {
         ParkReason::Thread => ("thread", "an earlier task of its thread has not ended"),
         ParkReason::Caller => ("caller", "waiting for the agent that runs elsewhere"),
         ParkReason::Stalled => ("stalled", "it lost its subagent five times without progress; retry or cancel it"),
-    };
-    Problem::new(code, message)
+    }
 }
 
 pub fn call_id(task_id: &str, index: u32) -> String {

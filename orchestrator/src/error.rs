@@ -12,6 +12,8 @@ pub enum StartError {
         "tokens.{0}.secret is too short to resist guessing; use at least 16 characters, as from `openssl rand -hex 24`"
     )]
     WeakSecret(String),
+    #[error("server.tls.{setting} cannot be used: {cause}; give the path of the right PEM file")]
+    Tls { setting: &'static str, cause: String },
     #[error(transparent)]
     Variable(#[from] MissingVariable),
     #[error("{setting}: {remedy}")]

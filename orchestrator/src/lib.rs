@@ -27,9 +27,10 @@ pub async fn serve(
     listener: TcpListener,
     shutdown: CancellationToken,
 ) -> Result<(), StartError> {
+    let tls = api::Tls::of(&config)?;
     let service = Service::new(Namespace { config, store }, shutdown.clone())?;
     let notifier = notify::Notifier::new(&service)?;
     let router = api::router(&service).await?.merge(notifier.routes());
-    tokio::join!(service.keep(), notifier.run(), api::listen(&service, listener, router, shutdown));
+    tokio::join!(service.keep(), notifier.run(), api::listen(&service, listener, tls, router, shutdown));
     Ok(())
 }

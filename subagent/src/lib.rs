@@ -6,6 +6,7 @@ pub mod tools;
 
 pub use setup_error::SetupError;
 mod agent;
+mod probes;
 mod start;
 mod uplink;
 mod worker;

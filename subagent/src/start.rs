@@ -1,6 +1,6 @@
 //! Builds a subagent from the configuration. It reads only the credentials of the agents that it runs.
 
-use crate::{Parts, Worker, models, setup_error::SetupError, tools::Catalog, uplink::GrpcUplink};
+use crate::{Parts, Worker, models, probes, setup_error::SetupError, tools::Catalog, uplink::GrpcUplink};
 use interlock_common::{
     config::{Config, MissingVariable},
     namespace::Namespace,
@@ -8,7 +8,8 @@ use interlock_common::{
     store::Store,
 };
 use std::{collections::BTreeMap, sync::Arc};
-use tokio_util::sync::CancellationToken;
+use tokio::net::TcpListener;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 pub struct Options {
     /// It uses one at a time, and moves to the next when that fails.
@@ -17,6 +18,8 @@ pub struct Options {
     pub slots: u32,
     /// Empty: all.
     pub agents: Vec<String>,
+    /// For `/metrics`, `/healthz` and `/readyz`.
+    pub probes: Option<TcpListener>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +36,8 @@ pub enum StartError {
     Variable(#[from] MissingVariable),
     #[error(transparent)]
     Setup(#[from] SetupError),
+    #[error(transparent)]
+    Tls(#[from] interlock_common::tls::TlsError),
 }
 
 pub async fn run(
@@ -61,7 +66,10 @@ pub async fn run(
         agents,
         models,
     };
-    Worker::new(Namespace { config, store }, parts)?.serve(shutdown).await
+    let worker = Worker::new(Namespace { config, store }, parts)?;
+    let _probes =
+        options.probes.map(|listener| AbortOnDropHandle::new(tokio::spawn(probes::serve(worker.clone(), listener))));
+    worker.serve(shutdown).await
 }
 
 /// The agents' own tools, with the `verify` and `undo` tools that come with those.

@@ -3,9 +3,10 @@
 use crate::{StartError, Uplink, UplinkError};
 use async_trait::async_trait;
 use futures::{StreamExt, future::ready, stream::BoxStream};
-use interlock_common::{config::Config, ids, policy::Delegator};
+use interlock_common::{config::Config, ids, policy::Delegator, tls};
 use interlock_proto::{DelegateRequest, Orders, WorkerMessage, delegate_reply::Body, dispatch_client::DispatchClient};
 use std::{
+    error::Error,
     sync::atomic::{AtomicUsize, Ordering},
     time::Duration,
 };
@@ -33,8 +34,9 @@ impl GrpcUplink {
         authorization.set_sensitive(true);
         let lease = config.store.lease.0;
         let client = |url: &String| {
-            let endpoint = Endpoint::new(url.clone()).ok().filter(|endpoint| endpoint.uri().scheme().is_some());
-            let endpoint = endpoint.ok_or_else(|| StartError::Address(url.clone()))?.connect_timeout(CONNECT_TIMEOUT);
+            let endpoint = Endpoint::from_shared(url.clone()).ok().filter(|endpoint| endpoint.uri().scheme().is_some());
+            let endpoint = tls::secure(endpoint.ok_or_else(|| StartError::Address(url.clone()))?)?
+                .connect_timeout(CONNECT_TIMEOUT);
             let channel = endpoint.http2_keep_alive_interval(lease / 2).keep_alive_timeout(lease).connect_lazy();
             Ok((url.clone(), DispatchClient::new(channel).max_decoding_message_size(ORDERS_BYTES_MAX)))
         };
@@ -80,7 +82,10 @@ impl Uplink for GrpcUplink {
             {
                 Err(UplinkError::Refused(format!("{url} refused this subagent: {}", status.message())))
             }
-            Ok(Err(status)) => Err(UplinkError::Unreachable(format!("{url}: {}", status.message()))),
+            Ok(Err(status)) => {
+                let cause = status.source().map_or_else(|| status.message().into(), tls::root_cause);
+                Err(UplinkError::Unreachable(format!("{url}: {cause}")))
+            }
             Err(_) => Err(UplinkError::Unreachable(format!("{url} did not answer"))),
         }
     }

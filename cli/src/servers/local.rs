@@ -46,6 +46,8 @@ impl Local {
 
     pub async fn without_subagent(mut config: Config, listener: TcpListener, token: Option<String>) -> Result<Self> {
         let (token, work_token) = (token.map_or_else(new_secret, Ok)?, new_secret()?);
+        // The certificate is for a cluster's name, and its key is not on a developer's machine.
+        config.server.tls = None;
         add_token(&mut config, "dev", &token, vec![Role::Submit, Role::Approve, Role::Operate]);
         add_token(&mut config, "dev-subagent", &work_token, vec![Role::Work]);
         let (config, url, mut orchestrator) = (Arc::new(config), own_url(listener.local_addr()?), Part::default());
@@ -64,6 +66,7 @@ impl Local {
             token: self.work_token.clone(),
             slots: USUAL_SLOTS,
             agents: Vec::new(),
+            probes: None,
         };
         let (mut client, started_at) = (self.client.clone(), self.store.now());
         let working =

@@ -1,12 +1,13 @@
 //! `interlock subagent`.
 
-use super::{open_store, stop_signal};
+use super::{bind, open_store, stop_signal};
 use crate::{
     args::{Global, trimmed},
     client::{full_url, token_from_environment},
     exit::Failure,
 };
 use anyhow::Result;
+use futures::future::OptionFuture;
 use interlock_common::telemetry;
 use interlock_subagent::Options;
 use std::sync::Arc;
@@ -24,6 +25,9 @@ pub struct Args {
     /// The only agents that it runs
     #[arg(long, value_delimiter = ',', value_name = "A,B", value_parser = trimmed)]
     agents: Vec<String>,
+    /// Serve /metrics, /healthz and /readyz here, with no token
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<()> {
@@ -34,6 +38,7 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
         token: token_from_environment().ok_or_else(no_token)?,
         slots: args.slots,
         agents: args.agents.into_iter().filter(|name| !name.is_empty()).collect(),
+        probes: OptionFuture::from(args.listen.as_deref().map(bind)).await.transpose()?,
     };
     let _telemetry = telemetry::init("interlock-subagent");
     let stop = stop_signal()?;

@@ -62,11 +62,22 @@ pub struct ServerConfig {
     pub listen: Template,
     /// Where people reach it, for links.
     pub public_url: Option<Template>,
+    pub tls: Option<TlsConfig>,
+}
+
+/// Paths of PEM files.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TlsConfig {
+    pub cert_file: Template,
+    pub key_file: Template,
+    /// A subagent must show a certificate from one of these authorities.
+    pub subagent_ca_file: Option<Template>,
 }
 
 impl Default for ServerConfig {
     fn default() -> Self {
-        Self { listen: Template::new("127.0.0.1:7420"), public_url: None }
+        Self { listen: Template::new("127.0.0.1:7420"), public_url: None, tls: None }
     }
 }
 
@@ -135,6 +146,7 @@ pub enum Role {
     Approve,
     Operate,
     Work,
+    Monitor,
 }
 
 #[derive(Clone, Debug)]

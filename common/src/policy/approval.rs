@@ -21,7 +21,7 @@ use crate::{
     run::{Halt, Wait},
     store::Addition,
 };
-use interlock_proto::{ApprovalRecord, ParkReason, call_event::Event};
+use interlock_proto::{ApprovalRecord, Clearance, ParkReason, call_event::Event};
 use std::{ops::Deref, sync::Arc};
 
 /// A call that may run, on the terms of its permit.
@@ -37,6 +37,16 @@ pub enum Permit {
     Person,
     /// It holds only if the claim can add to these totals.
     Rule(Vec<Total>),
+}
+
+impl Approved {
+    pub fn clearance(&self) -> Clearance {
+        match self.permit {
+            Permit::Free if self.editor.is_none() => Clearance::Free,
+            Permit::Free | Permit::Person => Clearance::Person,
+            Permit::Rule(_) => Clearance::Rule,
+        }
+    }
 }
 
 impl Deref for Approved {

@@ -73,6 +73,7 @@ pub async fn claim(call: Arc<Approved>, next: Next<Claimed, Outcome>) -> Result<
     // Half a lease, so that it has passed before a silent holder's task goes to another.
     let send_by = Deadline::after(run.namespace.store.clock(), run.namespace.config.store.lease.0 / 2);
     let mut attempt = Attempted { risk: risk.into(), token, by_caller, ..Attempted::default() };
+    attempt.set_clearance(call.clearance());
     if !attempt.token.is_empty() {
         (attempt.send_by, attempt.timeout_ms) = (send_by.at(), call.tool.policy.timeout.ms());
     }

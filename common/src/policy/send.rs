@@ -41,7 +41,7 @@ pub async fn transport(call: Claimed) -> Result<Outcome, Halt> {
         once: call.call.key.is_some(),
         send_by: call.send_by(),
         timeout: call.tool.policy.timeout.0,
-        traceparent: None,
+        traceparent: crate::telemetry::traceparent(&call.run, &call.head, call.index),
     };
     Ok(transport.send(request).await)
 }

@@ -18,6 +18,7 @@ use crate::{
     names,
     record::Stored,
     store::{ABSENT, Stamp},
+    telemetry,
 };
 use interlock_proto::{
     AuditEvent, EndStatus, Ended, ParkReason, Parked, Problem, Queued, TaskRecord, task_record::Phase,
@@ -102,6 +103,7 @@ pub fn child_of(parent: &TaskRecord, id: String, created_at: u64) -> TaskRecord 
         depth: parent.depth + 1,
         grant: parent.grant.clone(),
         budget: parent.budget,
+        trace: telemetry::context::below(parent.trace.as_ref()),
         ..TaskRecord::default()
     }
 }
@@ -131,6 +133,7 @@ pub fn move_to(change: &mut Change, task: Stored<TaskRecord>, phase: Phase) -> S
 
 /// [`move_to`] for the task's holder, whose commits carry the guard already. It tells the orchestrator `told` itself.
 pub fn put_in_phase(change: &mut Change, task: &mut TaskRecord, phase: Phase, told: &str) -> Stamp {
+    telemetry::observe_move(change, task, &phase);
     if let Some(old) = task.phase.take() {
         leave(change, task, old);
     }

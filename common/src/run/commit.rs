@@ -95,6 +95,7 @@ impl Run {
         pending.write(&mut change, head, &entries);
         let (guards, additions) = (change.commit.guards.len(), change.commit.additions.len());
         change.extend(own);
+        self.journal(|journal| crate::telemetry::observe_calls(&mut change, &self.namespace.config, head, journal));
         if change.commit.signals.is_empty() {
             change.signal(Signal::Progress(head.root()));
         }

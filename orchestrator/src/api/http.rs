@@ -30,6 +30,7 @@ pub fn routes() -> Router<Arc<Service>> {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
+        .route("/metrics", get(scrape))
         .route("/v1/tasks", post(submit).get(list_tasks))
         .route("/v1/tasks/{id}", get(get_task))
         .route("/v1/tasks/{id}/events", get(watch_task))
@@ -52,6 +53,10 @@ pub fn routes() -> Router<Arc<Service>> {
 
 async fn ready(api: Api) -> impl IntoResponse {
     if api.is_ready().await { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+}
+
+async fn scrape(api: Api, caller: Caller) -> Result<impl IntoResponse, ApiError> {
+    Ok(([("content-type", interlock_common::telemetry::metrics::CONTENT_TYPE)], api.metrics(&caller).await?))
 }
 
 #[derive(Default, serde::Deserialize)]

@@ -5,8 +5,10 @@ mod grpc;
 mod http;
 mod listener;
 mod problem;
+mod tls;
 
 pub use listener::listen;
+pub use tls::Tls;
 
 use crate::{Service, StartError};
 use axum::Router;

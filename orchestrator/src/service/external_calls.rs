@@ -109,6 +109,7 @@ impl Service {
             names::open_call(&ids::derive(&[scope, &template.context, &tool, &canonical(&result_value(&arguments))]));
         let caller_token = (self.runs_in_caller(&tool) && !template.is_root()).then(ids::random);
         template.set_kind(TaskKind::Call);
+        template.trace = interlock_common::telemetry::context::of_request(template.trace.take());
         template.input.clone_from(&tool);
         template.call = Some(ExternalCall { tool, arguments, ..ExternalCall::default() });
         let gone = CancellationToken::new();

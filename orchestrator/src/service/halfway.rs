@@ -44,6 +44,7 @@ impl Service {
                 thread: task.thread.clone(),
                 grant: task.grant.clone(),
                 retry_of: id.into(),
+                trace: interlock_common::telemetry::context::below(task.trace.as_ref()),
                 budget: budget(self.agent(&task.agent)?, created_at),
                 created_at,
                 ..TaskRecord::default()

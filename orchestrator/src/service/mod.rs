@@ -7,6 +7,7 @@ mod delegation;
 mod doubts;
 mod external;
 mod external_calls;
+mod gauges;
 mod halfway;
 mod pages;
 mod subagents;
@@ -65,8 +66,7 @@ impl Service {
 
     /// Whether the store answers, and it is not shutting down.
     pub async fn is_ready(&self) -> bool {
-        let probe = self.namespace.due(interlock_common::names::LEASES, 0, 1);
-        !self.shutdown.is_cancelled() && matches!(tokio::time::timeout(Duration::from_secs(2), probe).await, Ok(Ok(_)))
+        !self.shutdown.is_cancelled() && self.namespace.is_reachable().await
     }
 
     pub(crate) async fn apply(&self, change: Change) -> Result<bool, StoreError> {

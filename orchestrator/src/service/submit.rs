@@ -95,6 +95,7 @@ impl Service {
             submitter: caller.name.to_string(),
             kind: if external { TaskKind::External } else { TaskKind::Agent }.into(),
             budget: budget(settings, created_at),
+            trace: interlock_common::telemetry::context::of_request(None),
             id,
             agent,
             input,

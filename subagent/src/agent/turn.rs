@@ -34,8 +34,9 @@ pub async fn take(run: &Run, model: &LimitedModel, conversation: &mut Conversati
     let ask = async {
         let _turn = model.limiter.admit().await;
         let started_at = run.now();
-        let turn = chat.complete(cut_offs).await?;
-        Ok(ModelTurn { took_ms: run.now().saturating_sub(started_at) as u32, ..turn })
+        let answer = chat.complete(cut_offs).await;
+        interlock_common::telemetry::observe_model(run, started_at, &answer);
+        Ok(ModelTurn { took_ms: run.now().saturating_sub(started_at) as u32, ..answer? })
     };
     let most = run.namespace.config.limits.calls_per_turn;
     let (failure, problem) = match run.interruptible(Stoppable::Yes, ask).await? {

@@ -191,6 +191,16 @@ impl Worker {
         self.assignments.spawn(async move { slot.fill(&run).await });
     }
 
+    /// Whether it could take a task.
+    pub async fn is_ready(&self) -> bool {
+        !self.draining.is_cancelled() && !self.orchestrator_id().is_empty() && self.namespace.is_reachable().await
+    }
+
+    /// How many it has, and how many are in use.
+    pub fn slots(&self) -> (u32, usize) {
+        (self.record.slots, self.state.lock().running.len())
+    }
+
     fn runs(&self) -> Vec<Arc<Run>> {
         self.state.lock().running.values().cloned().collect()
     }

@@ -15,8 +15,13 @@ use std::{collections::BTreeSet, io::Read, path::Path};
 use toml::{Table, Value};
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
-const ROLES: [(&str, Role); 4] =
-    [("submit", Role::Submit), ("approve", Role::Approve), ("operate", Role::Operate), ("work", Role::Work)];
+const ROLES: [(&str, Role); 5] = [
+    ("submit", Role::Submit),
+    ("approve", Role::Approve),
+    ("operate", Role::Operate),
+    ("work", Role::Work),
+    ("monitor", Role::Monitor),
+];
 const APIS: [(&str, ModelApi); 3] =
     [("anthropic", ModelApi::Anthropic), ("openai", ModelApi::OpenAi), ("chat", ModelApi::Chat)];
 
