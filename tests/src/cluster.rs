@@ -1,10 +1,11 @@
 //! A deployment of real processes on its own Redis.
 
 use crate::{
-    Api, Process, Proxy, World, binary, config, eventually,
+    Api, Process, Proxy, Reply, World, binary, config, eventually,
     redis::{Port, Redis},
     secret,
 };
+use interlock_proto::Task;
 use reqwest::Method;
 use std::{
     fs,
@@ -159,6 +160,12 @@ impl Cluster {
             world: None,
             store_url: None,
         }
+    }
+
+    /// Scripts the model for this input, and runs it until the task ends or needs a person.
+    pub async fn play(&self, agent: &str, input: &str, turns: impl IntoIterator<Item = Reply>) -> Task {
+        self.world.script(input, turns);
+        self.api.run(agent, input).await
     }
 
     pub fn redis(&mut self) -> &mut Redis {

@@ -1,0 +1,133 @@
+//! A task's status comes from its effects, and what an operator can do about a partial one.
+
+use crate::billing::*;
+
+const RECEIPT: &str = r#"
+[tools]
+send_payment.then = ["send_email"]
+send_email = { key = ["to"], key_scope = "tree", auto_approve = { calls = 9 } }
+"#;
+const UNDO_PARTIAL: &str = "agents.billing.on_partial = 'undo'";
+
+async fn attention(api: &Api) -> Vec<String> {
+    api.list::<Task>("/v1/tasks?status=attention").await.into_iter().map(|task| task.id).collect()
+}
+
+#[tokio::test]
+async fn the_update_succeeds_the_notice_fails_and_the_model_says_done() {
+    let cluster = billing(&[RECEIPT]).await;
+    let Cluster { api, world, .. } = &cluster;
+    world.tool("send_email").always(Act::fail(422));
+    let task = cluster.play("billing", "close", [set("closed"), mail("a"), say("done")]).await;
+    assert_task(&task, "partial", &["succeeded", "failed"]);
+    assert_eq!((task.output.as_deref(), error_code(&task)), (Some("done"), "incomplete"));
+    assert_has(&task.error.as_ref().unwrap().message, "send_email");
+    assert_eq!(attention(api).await, [task.id.as_str()]);
+
+    let accepted: Task = api.order(&task.id, "accept").await.ok();
+    assert!(accepted.status == "partial" && accepted.settled.is_some() && attention(api).await.is_empty());
+    assert_task(&cluster.play("billing", "nothing done", [mail("a")]).await, "failed", &["failed"]);
+}
+
+#[tokio::test]
+async fn a_notice_that_fails_once_and_then_succeeds_completes_the_task() {
+    let cluster = billing(&[AUTO, UNDO, UNDO_PARTIAL]).await;
+    cluster.world.tool("set_status").next([Act::fail(400)]);
+    let task = cluster.play("billing", "pay", [pay("A", 5), set("paid"), set("paid")]).await;
+    assert_task(&task, "completed", &["succeeded", "failed", "succeeded"]);
+    assert_eq!(cluster.world.tool("refund_payment").count(), 0);
+}
+
+#[tokio::test]
+async fn paying_another_invoice_does_not_make_a_failed_one_good() {
+    let cluster = billing(&[AUTO]).await;
+    cluster.world.bank().next([Act::fail(422)]);
+    assert_task(&cluster.play("billing", "pay", [pay("A", 5), pay("B", 5)]).await, "partial", &["failed", "succeeded"]);
+}
+
+#[tokio::test]
+async fn the_model_is_reminded_once_of_what_it_owes() {
+    let cluster = billing(&[AUTO, RECEIPT]).await;
+    let world = &cluster.world;
+    let task = cluster.play("billing", "heeds", [pay("A", 5), say("done"), mail("a")]).await;
+    assert_task(&task, "completed", &["succeeded"; 2]);
+    assert_has(&world.asked("heeds")[2].user_texts[1], "send_email");
+
+    assert_task(&cluster.play("billing", "ignores", [pay("B", 5)]).await, "partial", &["succeeded"]);
+    assert_eq!(world.asked("ignores").len(), 3);
+    let task = cluster.play("billing", "mails too soon", [mail("a"), pay("C", 5)]).await;
+    assert_task(&task, "partial", &["succeeded"; 2]);
+}
+
+#[tokio::test]
+async fn effects_are_undone_in_reverse_and_rolled_back_means_all_of_them() {
+    let cluster = billing(&[AUTO, UNDO, UNDO_PARTIAL, RECEIPT]).await;
+    let (api, refunds) = (&cluster.api, cluster.world.tool("refund_payment"));
+    let task = cluster.play("billing", "all", [pay("A", 5), pay("B", 5), pay("A", 5)]).await;
+    assert_task(&task, "rolled_back", &["undone", "undone", "deduplicated"]);
+    assert_eq!(refunds.effects(), [json!({"payment_id": "send_payment-2"}), json!({"payment_id": "send_payment-1"})]);
+
+    let task = cluster.play("billing", "one has no undo", [set("open"), pay("C", 5)]).await;
+    assert_task(&task, "partial", &["succeeded", "undone"]);
+    refunds.next([Act::fail(422)]);
+    let task = cluster.play("billing", "the undo fails", [pay("D", 5)]).await;
+    assert_task(&task, "partial", &["succeeded"]);
+    assert_eq!((refunds.requests().len(), attention(api).await.len()), (4, 2));
+}
+
+#[tokio::test]
+async fn an_undo_passes_the_same_policy_as_any_call() {
+    let cluster = billing(&[AUTO, UNDO, RECEIPT, "tools.refund_payment.auto_approve.when = 'false'"]).await;
+    let Cluster { api, world, .. } = &cluster;
+    let id = cluster.play("billing", "pay", [pay("A", 5)]).await.id;
+    api.order(&id, "undo").await.ok::<Task>();
+    assert_eq!((api.approval(&id).await.tool.as_str(), world.tool("refund_payment").count()), ("refund_payment", 0));
+    api.approve(&id).await;
+
+    assert_task(&api.ended(&id).await, "rolled_back", &["undone"]);
+    api.order(&id, "undo").await.refused(409);
+    assert_eq!((world.tool("refund_payment").count(), attention(api).await.len()), (1, 0));
+}
+
+#[tokio::test]
+async fn an_effect_that_another_tree_relied_on_is_undone_only_by_a_person() {
+    let cluster = billing(&[AUTO, UNDO, UNDO_PARTIAL]).await;
+    let (Cluster { api, world, .. }, gate) = (&cluster, Gate::new());
+    world.script("first", [pay("A", 5), Reply::error(400).held(&gate)]);
+    let id = api.submit("billing", "first").await;
+    gate.reached().await;
+    assert_task(&cluster.play("billing", "second", [pay("A", 5)]).await, "completed", &["deduplicated"]);
+    gate.open();
+
+    assert_has(&api.reject(&id).await.reason, "relied");
+    assert_task(&api.ended(&id).await, "partial", &["succeeded"]);
+    assert_eq!(world.tool("refund_payment").count(), 0);
+}
+
+#[tokio::test]
+async fn a_retry_continues_the_conversation_and_repeats_nothing() {
+    let cluster = billing(&[AUTO, RECEIPT]).await;
+    let Cluster { api, world, .. } = &cluster;
+    let first = cluster.play("billing", "pay", [pay("A", 5)]).await;
+    assert_task(&first, "partial", &["succeeded"]);
+    world.script_with("pay", |asked| match asked.results.len() {
+        1 => calls([pay("A", 5), mail("a")]),
+        _ => say("done"),
+    });
+
+    let second: Task = api.order(&first.id, "retry").await.ok();
+    assert_ne!(second.id, first.id);
+    assert_task(&api.ended(&second.id).await, "completed", &["deduplicated", "succeeded"]);
+    assert_eq!((world.bank().count(), world.tool("send_email").count(), attention(api).await.len()), (1, 1, 0));
+    for order in ["retry", "undo", "accept"] {
+        api.order(&second.id, order).await.refused(409);
+    }
+}
+
+#[tokio::test]
+async fn a_retry_that_only_says_done_is_not_completed() {
+    let cluster = billing(&[AUTO, RECEIPT]).await;
+    let first = cluster.play("billing", "pay", [pay("A", 5)]).await;
+    let second: Task = cluster.api.order(&first.id, "retry").await.ok();
+    assert_task(&cluster.api.ended(&second.id).await, "partial", &[]);
+}
