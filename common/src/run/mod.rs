@@ -100,6 +100,7 @@ impl Run {
         self.state.lock().head.clone()
     }
 
+    /// `look` runs under the task's lock, so it must not call back into this.
     pub fn journal<T>(&self, look: impl FnOnce(&Journal) -> T) -> T {
         look(&self.state.lock().journal)
     }

@@ -15,6 +15,7 @@ use interlock_common::{
     tree::{self, Subtree},
 };
 use interlock_proto::{ApprovalRecord, ApprovalState, EndStatus, Ended, ParkReason, TaskKind, TaskRecord};
+use serde_json::Value;
 use std::{collections::BTreeSet, sync::Arc};
 
 pub struct Conclusion {
@@ -59,8 +60,9 @@ impl Agents {
         if let Some(live) = evidence.children.iter().rfind(|child| child.task.ended().is_none()) {
             return Err(Wait::on_task(ParkReason::Children, &live.task).into());
         }
+        let (context, now) = (run.context(), run.now());
         let (mut ended, next_undo) =
-            run.journal(|journal| judge(&task, journal, &evidence, agent.config.on_partial, run));
+            run.journal(|journal| judge(&task, journal, &evidence, agent.config.on_partial, context, now));
         if let Some(next) = next_undo {
             undo::begin(run, &task, next).await?;
             return Err(Halt::Again);
@@ -135,7 +137,8 @@ fn judge(
     journal: &Journal,
     evidence: &Evidence,
     on_partial: OnPartial,
-    run: &Run,
+    context: &Value,
+    now: u64,
 ) -> (Ended, Option<undo::Undo>) {
     let deeds = halfway::deeds(&evidence.retried, task, journal, &evidence.children);
     let mut ledger: Ledger<'_> = halfway::ledger(&deeds, &evidence.policies);
@@ -147,10 +150,10 @@ fn judge(
     let (status, error) = ledger.status(journal.stopped.as_ref().and_then(Option::as_ref), has_begun);
     let by_itself = on_partial == OnPartial::Undo && task.kind() != TaskKind::Call;
     let undoes = status == EndStatus::Partial && (has_begun || by_itself);
-    let next = undoes.then(|| undo::next(task, &deeds, &ledger, &evidence.policies, run.context())).flatten();
+    let next = undoes.then(|| undo::next(task, &deeds, &ledger, &evidence.policies, context)).flatten();
 
     let output = task.final_output.as_deref().or(journal.output()).map(str::to_owned);
-    (Ended { status: status.into(), output, error, at: run.now().max(journal.at), ..Ended::default() }, next)
+    (Ended { status: status.into(), output, error, at: now.max(journal.at), ..Ended::default() }, next)
 }
 
 /// Takes back the requests that the task made and no longer waits for.
