@@ -20,7 +20,8 @@ use crate::{
 };
 use async_trait::async_trait;
 use interlock_proto::{
-    DelegateRequest, EndStatus, ParkReason, TaskRecord, ToolNames, call_event::Event, delegate_reply::Body,
+    DelegateRequest, EndStatus, ParkReason, Stopped, TaskRecord, ToolNames, call_event::Event, delegate_reply::Body,
+    journal_entry::Step,
 };
 use serde_json::json;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -111,6 +112,10 @@ pub async fn join(call: &Proposed, child: &str) -> Result<Option<Ending>, Halt> 
             Ending::failed(codes::CHILD_FAILED, format!("The task ended {status} ({why}). Its last words: {output}"))
         }
     };
+    // The budget is the tree's, and unlike tokens or time the parent could answer without meeting it again.
+    if let Some(spent) = ended.error.as_ref().filter(|error| error.code == codes::CALL_BUDGET) {
+        ending.note.steps.push(Step::Stopped(Stopped { problem: Some(spent.clone()) }));
+    }
     ending.note.after = ended.at;
     Ok(Some(ending.of_sent(DELEGATE, None, &call.look(|call| result_value(&call.arguments)))))
 }
