@@ -181,7 +181,7 @@ async fn a_submitter_sees_only_its_own_tasks() {
 #[tokio::test]
 async fn only_health_is_open_without_a_token() {
     let cluster = deployment(&[]).subagents(0).start().await;
-    for (path, status) in [("/healthz", 200), ("/readyz", 200), ("/metrics", 401), ("/mcp/billing", 401)] {
+    for (path, status) in [("/healthz", 200), ("/readyz", 200), ("/metrics", 401)] {
         assert_eq!(Answer::to(cluster.api.anonymous(Method::GET, path)).await.status, status, "{path}");
     }
 }

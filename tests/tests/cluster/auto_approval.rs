@@ -32,7 +32,7 @@ async fn what_the_rule_cannot_judge_goes_to_a_person() {
         json!({"currency": "USD", "amount": -5}),
         json!({"currency": "USD", "amount": "5"}),
         json!({"currency": "USD", "amount": null}),
-        json!({"currency": "USD", "amount": 1e300}),
+        json!({"currency": "USD", "amount": u64::MAX}),
         json!({"currency": "EUR", "amount": 5}),
         json!({"amount": 5}),
     ];

@@ -109,7 +109,13 @@ async fn a_full_tree_finishes(builder: ClusterBuilder) {
         cluster.world.script(&format!("branch {branch}"), [calls(leaves)]);
     }
     cluster.world.script_others(|asked| if asked.turn == 0 { set(&asked.input) } else { say("done") });
-    let task = cluster.play("lead", "root", [calls((0..15).map(|n| delegate("lead", &format!("branch {n}"))))]).await;
+    cluster.world.script("root", [calls((0..15).map(|n| delegate("lead", &format!("branch {n}"))))]);
+    let id = cluster.api.submit("lead", "root").await;
+    // Leaf by leaf, since on a loaded machine the whole tree takes longer than one wait may.
+    for leaves in 1..=240 {
+        cluster.world.tool("set_status").requested(leaves).await;
+    }
+    let task = cluster.api.wait(&id).await;
     assert_task(&task, "completed", &["succeeded"; 15]);
     task.children.iter().for_each(|branch| assert_task(branch, "completed", &["succeeded"; 16]));
     assert_eq!(cluster.world.tool("set_status").count(), 240);

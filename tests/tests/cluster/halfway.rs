@@ -110,15 +110,13 @@ async fn a_retry_continues_the_conversation_and_repeats_nothing() {
     let Cluster { api, world, .. } = &cluster;
     let first = cluster.play("billing", "pay", [pay("A", 5)]).await;
     assert_task(&first, "partial", &["succeeded"]);
-    world.script_with("pay", |asked| match asked.results.len() {
-        1 => calls([pay("A", 5), mail("a")]),
-        _ => say("done"),
-    });
+    world.script("pay", [calls([pay("A", 5), mail("a")])]);
 
     let second: Task = api.order(&first.id, "retry").await.ok();
     assert_ne!(second.id, first.id);
     assert_task(&api.ended(&second.id).await, "completed", &["deduplicated", "succeeded"]);
     assert_eq!((world.bank().count(), world.tool("send_email").count(), attention(api).await.len()), (1, 1, 0));
+    assert_has(&world.asked("pay").pop().unwrap().user_texts.concat(), "partial");
     for order in ["retry", "undo", "accept"] {
         api.order(&second.id, order).await.refused(409);
     }
@@ -128,6 +126,7 @@ async fn a_retry_continues_the_conversation_and_repeats_nothing() {
 async fn a_retry_that_only_says_done_is_not_completed() {
     let cluster = billing(&[AUTO, RECEIPT]).await;
     let first = cluster.play("billing", "pay", [pay("A", 5)]).await;
+    cluster.world.script("pay", [say("done")]);
     let second: Task = cluster.api.order(&first.id, "retry").await.ok();
     assert_task(&cluster.api.ended(&second.id).await, "partial", &[]);
 }

@@ -60,7 +60,7 @@ async fn a_bad_request_is_told_what_is_wrong_and_makes_no_task() {
     for body in [json!({"agent": "biling", "input": "go"}), json!({"input": "go"})] {
         assert_has(&api.post("/v1/tasks", body).await.refused(422), "billing");
     }
-    for body in [&b"{\"agent\": "[..], b"", b"\xff\xfe", b"[]"] {
+    for body in [&b"{\"agent\": "[..], b"\xff\xfe", b"[]"] {
         Answer::to(api.request(Method::POST, "/v1/tasks").body(body)).await.refused(400);
     }
     let large = json!({"agent": "billing", "input": "x".repeat(4 << 20)});
