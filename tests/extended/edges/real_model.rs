@@ -7,8 +7,11 @@ const TASK_TIME_MAX: Duration = Duration::from_secs(600);
 
 #[tokio::test]
 async fn a_real_model_completes_a_task_with_a_tool_call_through_both_of_its_apis() {
+    let model = std::env::var("INTERLOCK_TEST_GGUF").expect(
+        "set INTERLOCK_TEST_GGUF to the absolute path of a GGUF file: an instruct model whose chat template has tools",
+    );
     let (port, mut command) = (Port::reserve(), Command::new(installed("INTERLOCK_TEST_LLAMA_SERVER")));
-    command.args(["--model", &installed("INTERLOCK_TEST_GGUF"), "--port", &port.number().to_string()]);
+    command.args(["--model", &model, "--port", &port.number().to_string()]);
     command.args("--host 127.0.0.1 --jinja --offline --ctx-size 2048 --parallel 1 --threads 2 --temp 0".split(' '));
     let mut llama = Process::spawn("llama.cpp", command);
     llama.logged("listening on").await;
