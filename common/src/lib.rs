@@ -26,3 +26,4 @@ pub mod tls;
 pub mod tool;
 pub mod tree;
 pub mod view;
+pub mod wording;

@@ -61,6 +61,15 @@ pub fn episode(alert: &str) -> String {
     ["episode:", alert].concat()
 }
 
+/// A browser that is signed in to the console, by the digest of its cookie.
+pub fn session(digest: &str) -> String {
+    ["session:", digest].concat()
+}
+
+pub fn sign_in_link(digest: &str) -> String {
+    ["sign-in:", digest].concat()
+}
+
 // Logs.
 
 pub fn journal(task: &str) -> String {

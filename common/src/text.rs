@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// Inside a string these are escaped already, so in JSON they can only be space between tokens.
+const JSON_LAYOUT: [char; 3] = ['\n', '\r', '\t'];
+
 /// Writes control, invisible and direction-changing characters as `\u{202e}`. Line feeds and tabs stay.
 pub fn visible(text: &str) -> Cow<'_, str> {
     escape(text, |c| is_hidden(c) && c != '\n' && c != '\t')
@@ -10,6 +13,24 @@ pub fn visible(text: &str) -> Cow<'_, str> {
 /// [`visible`] for text that must stay on its line.
 pub fn visible_line(text: &str) -> Cow<'_, str> {
     escape(text, is_hidden)
+}
+
+/// The same JSON, with the hidden characters of its strings as JSON's own escapes.
+pub fn visible_json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_hidden(c) && !JSON_LAYOUT.contains(&c) {
+            shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// [`visible_json`] on one line.
+pub fn json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    Ok(visible_json(&serde_json::to_string(value)?.replace(JSON_LAYOUT, "")))
 }
 
 fn escape(text: &str, needs_it: impl Fn(char) -> bool) -> Cow<'_, str> {

@@ -15,8 +15,15 @@ pub struct Caller {
     pub roles: Arc<[Role]>,
 }
 
-/// By the digest of the secret, so that the time a lookup takes says nothing about any secret.
-pub struct Tokens(BTreeMap<[u8; 32], Caller>);
+/// The digest of a token's secret.
+pub type Fingerprint = [u8; 32];
+
+pub fn fingerprint(secret: &str) -> Fingerprint {
+    Sha256::digest(secret.trim()).into()
+}
+
+/// By fingerprint, so that the time a lookup takes says nothing about any secret.
+pub struct Tokens(BTreeMap<Fingerprint, Caller>);
 
 impl Tokens {
     pub fn new(config: &Config) -> Result<Self, StartError> {
@@ -27,11 +34,15 @@ impl Tokens {
                 return Err(StartError::WeakSecret(name.clone()));
             }
             let caller = Caller { name: name.as_str().into(), roles: token.roles.as_slice().into() };
-            if let Some(other) = tokens.insert(Sha256::digest(secret).into(), caller) {
+            if let Some(other) = tokens.insert(fingerprint(&secret), caller) {
                 return Err(StartError::SharedSecret(other.name.to_string(), name.clone()));
             }
         }
         if tokens.is_empty() { Err(StartError::NoTokens) } else { Ok(Self(tokens)) }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&Fingerprint, &Caller)> {
+        self.0.iter()
     }
 
     pub fn by_secret(&self, secret: &str) -> Result<Caller, ApiError> {
@@ -39,7 +50,7 @@ impl Tokens {
             ErrorKind::Unauthenticated
                 .error("unauthenticated", "the token is not known; use the secret of one of [tokens]")
         };
-        self.0.get(&<[u8; 32]>::from(Sha256::digest(secret.trim()))).cloned().ok_or_else(unknown)
+        self.0.get(&fingerprint(secret)).cloned().ok_or_else(unknown)
     }
 
     pub fn by_header(&self, authorization: Option<&[u8]>) -> Result<Caller, ApiError> {

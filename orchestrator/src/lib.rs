@@ -4,6 +4,7 @@
 
 mod api;
 mod auth;
+mod console;
 mod dispatch;
 mod error;
 mod keeper;
@@ -12,6 +13,7 @@ mod service;
 mod watchers;
 
 pub use auth::Caller;
+pub use console::OneTimeLink;
 pub use error::{ApiError, ErrorKind, StartError};
 pub use service::{GatewayCall, Service};
 

@@ -5,7 +5,7 @@ use crate::{
     args::{Global, json_text, trimmed},
     client::{self, Client, answer},
     exit::Failure,
-    show::{self, Line, bold, cards, dim, plain, short, task, time},
+    show::{self, Line, bold, cards, dim, plain, relative, short, task},
 };
 use anyhow::Result;
 use interlock_proto::{Approval, ApprovalPage, DecideRequest, GetApprovalRequest, ListRequest};
@@ -117,9 +117,10 @@ async fn list(global: &Global, mut client: Client, args: List) -> Result<()> {
     };
     let (items, next) = args.paging.gather(fetch).await?;
     Ok(show::either(global.json, &ApprovalPage { items, next }, |page| {
-        let rows = page.items.iter().map(|it| {
-            [plain(&it.id), bold(&it.tool), dim(time::relative(it.expires_at)), plain(short(&it.arguments, 80))]
-        });
+        let rows = page
+            .items
+            .iter()
+            .map(|it| [plain(&it.id), bold(&it.tool), dim(relative(it.expires_at)), plain(short(&it.arguments, 80))]);
         let lines = show::table(["id", "tool", "expires", "arguments"], rows, "nothing awaits approval");
         with_more(lines, page.next.as_deref())
     })?)

@@ -6,7 +6,7 @@ use crate::{
     client::{self, Client, answer},
     exit::Exit,
     follow::{self, Interruption},
-    show::{self, Line, cyan, dim, plain, short, task, time},
+    show::{self, Line, cyan, dim, plain, relative, short, task},
 };
 use anyhow::Result;
 use interlock_proto::{GetTaskRequest, ListTasksRequest, Task, TaskPage, TaskRequest};
@@ -90,7 +90,7 @@ async fn list(global: &Global, mut client: Client, args: List) -> Result<Exit> {
     let (items, next) = args.paging.gather(fetch).await?;
     show::either(global.json, &TaskPage { items, next }, |page| {
         let rows = page.items.iter().map(|it| {
-            let submitted = dim(time::relative(it.created_at));
+            let submitted = dim(relative(it.created_at));
             [plain(&it.id), standing(it), plain(&it.agent), submitted, plain(short(&it.input, 40))]
         });
         with_more(show::table(["id", "status", "agent", "submitted", "input"], rows, "no tasks"), page.next.as_deref())

@@ -30,12 +30,15 @@ pub async fn play(local: &mut Local, world: &World, as_json: bool) -> Result<()>
     let mut stage = Stage { client: local.client.clone(), prompt, as_json, tasks: Vec::new() };
     let doomed = Doomed::new()?;
     local.add_subagent(&doomed.handle).await?;
+    let link = local.sign_in_link().await?;
     stage.say([
         bold("Interlock demo") + dim(": a billing agent meets five hazards"),
         Line::default(),
         plain("The model is scripted, and the ledger and the bank are local stand-ins."),
         plain("The orchestrator, the subagents, the policy and the store are the real ones."),
         plain("This bank pays whatever it is sent, repeats too."),
+        Line::default(),
+        dim("While it runs, watch and decide in the console: ") + cyan(link.at(&local.url)),
     ])?;
 
     for (title, input) in [
@@ -61,7 +64,13 @@ pub async fn play(local: &mut Local, world: &World, as_json: bool) -> Result<()>
     local.add_subagent(&Handle::current()).await?;
     stage.finish(&id).await?;
 
-    stage.count(world).await
+    stage.count(world).await?;
+    if let Some(prompt) = &mut stage.prompt
+        && link.is_spent(&local.namespace()).await?
+    {
+        prompt.hold(dim("The console stays open until you press Enter.")).await?;
+    }
+    Ok(())
 }
 
 impl Stage {

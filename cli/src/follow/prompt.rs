@@ -54,6 +54,12 @@ impl Prompt {
         }
     }
 
+    /// Returns once the person presses Enter.
+    pub async fn hold(&mut self, why: Line) -> io::Result<()> {
+        self.discard_typed_ahead().await;
+        self.ask(why).await.map(drop)
+    }
+
     async fn choose(&mut self, approval: &Approval) -> Result<Choice> {
         self.discard_typed_ahead().await;
         let mut edit = None;

@@ -21,14 +21,15 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
     let mut config = global.load()?;
     let tenancy = DevFolder::within(&config.folder).occupy()?;
     leave_out_unset_tokens(&mut config)?;
-    let advice = advice(&config);
     let _telemetry = telemetry::init("interlock");
     let stop = stop_signal()?;
     let listener = listen(&config, args.listen).await?;
     let starting = Local::start(config, listener, tenancy.earlier_token());
     let Some(local) = stop.run_until_cancelled(starting).await.transpose()? else { return Ok(()) };
     tenancy.announce(&local.url, &local.token)?;
-    show::either(global.json, &json!({ "url": local.url }), |_| {
+    let console = local.sign_in_link().await?.at(&local.url);
+    let advice = advice(&local.namespace().config, &console);
+    show::either(global.json, &json!({ "url": local.url, "console": console }), |_| {
         [vec![green("✓ ") + plain("Interlock is ready at ") + bold(&local.url)], show::indented("  ", advice)].concat()
     })?;
     local.serve(&stop).await
@@ -41,10 +42,11 @@ fn leave_out_unset_tokens(config: &mut Config) -> Result<()> {
     Ok(show::err(unset.map(|(name, _)| note(name)))?)
 }
 
-fn advice(config: &Config) -> Vec<Line> {
+fn advice(config: &Config, console: &str) -> Vec<Line> {
     let agent = config.agents.iter().find(|(_, agent)| agent.model.is_some()).map_or("AGENT", |(name, _)| name);
     let store = if config.store.url.is_some() { "Redis, at store.url" } else { "embedded, in .interlock/" };
     show::columns([
+        [dim("console"), cyan(console) + dim("  (signs in once)")],
         [dim("store"), plain(store)],
         [dim("token"), plain("in .interlock/token, where the other commands find it")],
         [dim("next"), cyan(format!("interlock run {agent} '...'"))],

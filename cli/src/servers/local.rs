@@ -5,8 +5,10 @@ use crate::client::{self, Client, answer};
 use anyhow::{Result, anyhow, bail};
 use interlock_common::{
     config::{Config, Role, Template, TokenConfig},
+    namespace::Namespace,
     store::Store,
 };
+use interlock_orchestrator::OneTimeLink;
 use interlock_proto::ListSubagentsRequest;
 use interlock_subagent::Options;
 use std::{
@@ -57,6 +59,15 @@ impl Local {
         let serving = interlock_orchestrator::serve(config.clone(), store.clone(), listener, orchestrator.stop.clone());
         orchestrator.tasks.spawn(async { Ok(serving.await?) });
         Ok(Self { url, token, client, config, store, work_token, orchestrator, subagents: Part::default() })
+    }
+
+    pub fn namespace(&self) -> Namespace {
+        Namespace { config: self.config.clone(), store: self.store.clone() }
+    }
+
+    /// Into the console, as `dev`.
+    pub async fn sign_in_link(&self) -> Result<OneTimeLink> {
+        Ok(OneTimeLink::issue(&self.namespace(), &self.token).await?)
     }
 
     /// Returns once the orchestrator lists it.

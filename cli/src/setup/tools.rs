@@ -2,12 +2,13 @@
 
 use crate::{
     args::Global,
-    show::{self, Line, bold, count, dim, green, plain, red, yellow},
+    show::{self, Line, bold, dim, green, plain, red, yellow},
 };
 use anyhow::Result;
 use interlock_common::{
-    config::{AutoApprove, Config, KeyScope, Policy, Risk},
-    tool::{Toolbox, covers},
+    config::{Config, Policy},
+    tool::Toolbox,
+    wording::{ToolRules, risk_name},
 };
 use interlock_subagent::tools::Catalog;
 use serde::Serialize;
@@ -26,13 +27,10 @@ pub struct Args {
 #[derive(Serialize)]
 struct Row {
     name: String,
-    risk: &'static str,
+    #[serde(flatten)]
+    rules: ToolRules,
     /// By an MCP server's annotations, where they differ.
     suggested_risk: Option<&'static str>,
-    attempts: String,
-    approval: String,
-    once_per: Option<String>,
-    agents: Vec<String>,
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<()> {
@@ -53,35 +51,13 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
     Ok(show::err(faults.iter().map(|fault| yellow("note: ") + plain(fault)))?)
 }
 
-fn risk_name(risk: Risk) -> &'static str {
-    match risk {
-        Risk::ReadOnly => "read_only",
-        Risk::Idempotent => "idempotent",
-        Risk::NonIdempotent => "non_idempotent",
-    }
-}
-
 impl Row {
     fn new(config: &Config, name: &str, policy: &Policy) -> Self {
-        let attempts = match policy.risk() {
-            Risk::ReadOnly => format!("{}, at once", policy.attempts),
-            Risk::Idempotent => format!("{}, backoff from {}", policy.attempts, policy.backoff),
-            Risk::NonIdempotent => "1".into(),
-        };
-        let agents = config.agents.iter().filter(|(_, agent)| agent.tools.iter().any(|pattern| covers(pattern, name)));
-        Self {
-            name: name.into(),
-            risk: risk_name(policy.risk()),
-            suggested_risk: None,
-            attempts,
-            approval: approval(policy),
-            once_per: (policy.risk() == Risk::NonIdempotent).then(|| key(policy)),
-            agents: agents.map(|(name, _)| name.clone()).collect(),
-        }
+        Self { name: name.into(), suggested_risk: None, rules: ToolRules::of(config, name, policy) }
     }
 
     fn cells(&self) -> [String; 6] {
-        let Self { name, risk, suggested_risk, attempts, approval, once_per, agents } = self;
+        let Self { name, suggested_risk, rules: ToolRules { risk, attempts, approval, once_per, agents } } = self;
         let risk =
             suggested_risk.map_or_else(|| (*risk).into(), |other| format!("{risk} (its server suggests {other})"));
         let cells = [name, &risk, attempts, approval, once_per.as_deref().unwrap_or_default(), &agents.join(", ")];
@@ -89,40 +65,10 @@ impl Row {
     }
 }
 
-fn approval(policy: &Policy) -> String {
-    let people = if policy.approvers == 1 { "a person".into() } else { format!("{} people", policy.approvers) };
-    match &policy.auto_approve {
-        Some(rule) => format!("automatic {}; else {people}", terms(rule)),
-        None if policy.always_ask || policy.risk() == Risk::NonIdempotent => people,
-        None => "none".into(),
-    }
-}
-
-fn terms(rule: &AutoApprove) -> String {
-    let calls = rule.calls.or(rule.amount.is_none().then_some(1));
-    let terms = [
-        rule.when.as_ref().map(|when| format!("when {}", when.source())),
-        rule.amount.as_ref().zip(rule.below).map(|(amount, below)| format!("while total {amount} < {below}")),
-        calls.map(|calls| format!("for {} a tree", count(calls as usize, "call"))),
-        rule.per_hour.map(|cap| format!("up to {cap} an hour")),
-        rule.per_day.map(|cap| format!("up to {cap} a day")),
-        rule.per.as_ref().map(|per| format!("for each {}", per.source())),
-    ];
-    terms.into_iter().flatten().collect::<Vec<_>>().join(", ")
-}
-
-fn key(policy: &Policy) -> String {
-    match (&policy.key, policy.key_scope) {
-        (Some(names), KeyScope::Namespace) => format!("{} in {}", names.join(" + "), policy.key_ttl),
-        (Some(names), KeyScope::Tree) => format!("{} in a tree", names.join(" + ")),
-        (None, _) => "arguments in a tree".into(),
-    }
-}
-
 fn table(rows: &[Row]) -> Vec<Line> {
     let styled = rows.iter().map(|row| {
         let [name, risk, attempts, approval, once_per, agents] = row.cells();
-        let colour = match row.risk {
+        let colour = match row.rules.risk {
             "read_only" => green,
             "idempotent" => yellow,
             _ => red,

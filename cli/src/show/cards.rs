@@ -1,6 +1,6 @@
 //! What a person reads before deciding. No argument is shortened here.
 
-use super::{Line, bold, columns, dim, indented, plain, task::status, time, yellow};
+use super::{Line, bold, columns, dim, indented, plain, relative, task::status, yellow};
 use interlock_proto::{Approval, Doubt};
 use serde_json::{Map, Value};
 
@@ -12,7 +12,7 @@ pub fn approval(approval: &Approval) -> Vec<Line> {
     };
     let mut facts = vec![("why", reason.clone()), ("asked by", format!("{agent}, for {submitter}"))];
     if let Some(earlier) = &approval.earlier {
-        let when = time::relative(earlier.ended_at);
+        let when = relative(earlier.ended_at);
         facts.push(("earlier", format!("the same key {} {when} with {}", earlier.status, earlier.arguments)));
     }
     if approval.approvals_needed > 1 {
@@ -21,17 +21,17 @@ pub fn approval(approval: &Approval) -> Vec<Line> {
     }
     facts.extend(approval.decided_by.clone().map(|name| ("decided by", name)));
     facts.extend(approval.comment.clone().map(|comment| ("comment", comment)));
-    facts.extend((approval.status == "pending").then(|| ("expires", time::relative(approval.expires_at))));
+    facts.extend((approval.status == "pending").then(|| ("expires", relative(approval.expires_at))));
     card(title, summary, &approval.arguments, facts, id)
 }
 
 pub fn doubt(doubt: &Doubt) -> Vec<Line> {
     let facts = vec![
         ("why", doubt.reason.clone()),
-        ("since", time::relative(doubt.created_at)),
+        ("since", relative(doubt.created_at)),
         ("key", doubt.key.clone()),
         ("probe", doubt.probe.clone().unwrap_or_default()),
-        ("deniable", time::relative(doubt.deniable_at)),
+        ("deniable", relative(doubt.deniable_at)),
         ("task", doubt.task_id.clone()),
     ];
     card(

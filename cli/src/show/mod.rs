@@ -4,12 +4,12 @@ pub mod cards;
 mod line;
 mod table;
 pub mod task;
-pub mod time;
 
+pub use interlock_common::wording::{count, length, relative};
 pub use line::{Line, bold, cyan, dim, green, plain, red, yellow};
 pub use table::{columns, table};
 
-use interlock_common::text::is_hidden;
+use interlock_common::text::json_line;
 use serde::Serialize;
 use std::io::{self, Write};
 
@@ -32,16 +32,7 @@ fn joined(lines: impl IntoIterator<Item = Line>) -> String {
 
 /// On one line, with hidden characters as JSON escapes.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    let mut text = String::new();
-    for c in serde_json::to_string(value)?.chars() {
-        match c {
-            // Inside a string these are escaped already, so they are the layout of JSON that was passed through.
-            '\n' | '\r' | '\t' => {}
-            _ if is_hidden(c) => text.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
-            _ => text.push(c),
-        }
-    }
-    writeln!(io::stdout(), "{text}")
+    writeln!(io::stdout(), "{}", json_line(value)?)
 }
 
 /// The value itself with `--json`, and else what `describe` makes of it.
@@ -61,9 +52,4 @@ pub fn indented(by: &str, lines: impl IntoIterator<Item = Line>) -> Vec<Line> {
 /// The start of a long text, for an overview.
 pub fn short(text: &str, chars_max: usize) -> String {
     text.char_indices().nth(chars_max).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
-}
-
-/// Like `1 tool` or `2 tools`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

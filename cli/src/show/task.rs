@@ -1,6 +1,6 @@
 //! A task, its calls and the tasks below it.
 
-use super::{Line, bold, columns, count, cyan, dim, green, paragraph, plain, red, short, time, yellow};
+use super::{Line, bold, columns, count, cyan, dim, green, length, paragraph, plain, red, relative, short, yellow};
 use interlock_proto::{Call, Task};
 
 const ARGUMENTS_CHARS: usize = 60;
@@ -90,7 +90,7 @@ pub fn cost(task: &Task) -> String {
     let tokens = usages.flat_map(|usage| [usage.input_tokens, usage.output_tokens]).fold(0, u64::saturating_add);
     let mut parts = vec![count(family.iter().map(|task| task.calls.len()).sum(), "call")];
     parts.extend((tokens > 0).then(|| format!("{tokens} tokens")));
-    parts.extend(task.has_ended().then(|| time::length(task.ended_at.saturating_sub(task.created_at))));
+    parts.extend(task.has_ended().then(|| length(task.ended_at.saturating_sub(task.created_at))));
     parts.join(", ")
 }
 
@@ -115,7 +115,7 @@ pub fn in_full(task: &Task) -> Vec<Line> {
     let facts = [
         ("task", Some(task.id.clone())),
         ("parent", task.parent_id.clone()),
-        ("submitted", Some(format!("{} by {}", time::relative(task.created_at), task.submitter))),
+        ("submitted", Some(format!("{} by {}", relative(task.created_at), task.submitter))),
         ("thread", task.thread.clone()),
         ("cost", Some(cost(task))),
         ("settled", task.settled.clone()),

@@ -62,6 +62,8 @@ pub struct ServerConfig {
     pub listen: Template,
     /// Where people reach it, for links.
     pub public_url: Option<Template>,
+    /// Where a trace is shown, with `{trace_id}` for its id.
+    pub trace_url: Option<Template>,
     pub tls: Option<TlsConfig>,
 }
 
@@ -77,7 +79,7 @@ pub struct TlsConfig {
 
 impl Default for ServerConfig {
     fn default() -> Self {
-        Self { listen: Template::new("127.0.0.1:7420"), public_url: None, tls: None }
+        Self { listen: Template::new("127.0.0.1:7420"), public_url: None, trace_url: None, tls: None }
     }
 }
 

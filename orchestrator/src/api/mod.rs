@@ -16,5 +16,6 @@ use std::sync::Arc;
 
 pub async fn router(service: &Arc<Service>) -> Result<Router, StartError> {
     let routes = grpc::routes(service).await?.merge(http::routes().with_state(service.clone()));
+    let routes = routes.merge(crate::console::routes(service));
     Ok(routes.fallback(problem::no_route).method_not_allowed_fallback(problem::wrong_method))
 }

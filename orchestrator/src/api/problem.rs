@@ -2,7 +2,7 @@
 
 use crate::{ApiError, ErrorKind};
 use axum::{
-    Json,
+    Extension, Json,
     http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -53,7 +53,8 @@ fn respond(error: ApiError, status: StatusCode) -> Response {
     } else if matches!(error.kind, ErrorKind::Busy | ErrorKind::Unavailable) {
         headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
     }
-    (status, headers, Json(ProblemDetails::of(error, status))).into_response()
+    // The console shows the error as a page instead.
+    (status, headers, Extension(error.clone()), Json(ProblemDetails::of(error, status))).into_response()
 }
 
 impl IntoResponse for ApiError {

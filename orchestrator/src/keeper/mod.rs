@@ -48,6 +48,9 @@ impl Service {
     }
 
     fn heed(&self, signal: Signal<'_>) {
+        if matches!(signal, Signal::Ready(_) | Signal::Progress(_) | Signal::Rested { .. }) {
+            _ = self.activity.send(());
+        }
         match signal {
             Signal::Ready(agent) => self.links.note_backlog(agent),
             Signal::Timer(due) if self.namespace.store.clock().until(due) < POLL => self.timer_set.notify_one(),

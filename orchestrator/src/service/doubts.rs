@@ -29,6 +29,12 @@ impl Service {
         Ok(DoubtPage { items: open.map(|(id, doubt)| shown(id, doubt)).collect(), next: page.next })
     }
 
+    pub async fn get_doubt(&self, caller: &Caller, id: &str) -> Result<Doubt, ApiError> {
+        caller.require(&[Role::Operate])?;
+        let doubt = self.namespace.get::<DoubtRecord>(names::doubt(id)).await?;
+        Ok(shown(id.into(), doubt.ok_or_else(|| ApiError::not_found("doubt"))?.value))
+    }
+
     pub async fn resolve_doubt(&self, caller: &Caller, request: ResolveDoubtRequest) -> Result<Doubt, ApiError> {
         caller.require(&[Role::Operate])?;
         let ResolveDoubtRequest { id, happened, result } = request;

@@ -9,6 +9,7 @@ mod external;
 mod external_calls;
 mod gauges;
 mod halfway;
+mod inbox;
 mod pages;
 mod subagents;
 mod submit;
@@ -28,7 +29,7 @@ use interlock_common::{
 };
 use interlock_proto::TaskRecord;
 use std::{sync::Arc, time::Duration};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 /// A caller gets a retryable error rather than waiting longer for the store.
@@ -41,6 +42,8 @@ pub struct Service {
     pub(crate) tokens: Tokens,
     pub(crate) links: Links,
     pub(crate) watchers: Watchers,
+    /// Something happened in some tree, so open consoles look again.
+    pub(crate) activity: watch::Sender<()>,
     /// A timer may be due sooner than the keeper thinks.
     pub(crate) timer_set: Notify,
     pub(crate) outbox_filled: Notify,
@@ -58,6 +61,7 @@ impl Service {
             tokens,
             links,
             watchers,
+            activity: watch::Sender::default(),
             timer_set: Notify::new(),
             outbox_filled: Notify::new(),
             shutdown,

@@ -60,7 +60,7 @@ fn needs_attention(task: &TaskRecord) -> bool {
         || task.parked().is_some_and(|parked| parked.reason() == ParkReason::Stalled)
 }
 
-fn listed(task: &TaskRecord) -> interlock_proto::Task {
+pub(super) fn listed(task: &TaskRecord) -> interlock_proto::Task {
     let mut view = view::summary(task);
     for text in
         [Some(&mut view.input), view.output.as_mut()].into_iter().flatten().filter(|text| text.len() > TEXT_BYTES)

@@ -108,6 +108,10 @@ impl Checker<'_> {
         let is_link = |text: String| url::Url::parse(&text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         let remedy = "write a URL that starts with http:// or https://";
         self.unless(public_url.is_none_or(is_link), Place::of(&["server", "public_url"]), remedy);
+        let trace_url = server.trace_url.as_ref().and_then(|url| url.literal());
+        let remedy = r#"write a URL with {trace_id} in it, like "http://localhost:16686/trace/{trace_id}""#;
+        let is_trace_link = |text: String| text.contains("{trace_id}") && is_link(text);
+        self.unless(trace_url.is_none_or(is_trace_link), Place::of(&["server", "trace_url"]), remedy);
     }
 
     fn limits(&self) {

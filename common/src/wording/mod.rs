@@ -1,6 +1,10 @@
-//! Times, as a person reads them at a glance.
+//! Times, counts and rules, in the words that the terminal and the console share.
 
-use interlock_common::clock::Clock;
+mod tools;
+
+pub use tools::{ToolRules, risk_name};
+
+use crate::clock::Clock;
 
 pub fn length(ms: u64) -> String {
     let rounded = |unit: u64| ms.saturating_add(unit / 2) / unit;
@@ -17,4 +21,9 @@ pub fn length(ms: u64) -> String {
 pub fn relative(at: u64) -> String {
     let now = Clock::System.now();
     if at > now { format!("in {}", length(at - now)) } else { format!("{} ago", length(now - at)) }
+}
+
+/// Like `1 tool` or `2 tools`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
