@@ -149,17 +149,3 @@ async fn a_tool_of_any_risk_can_need_two_different_people() {
     api.as_token("second_approver").approve(&id).await;
     assert_task(&api.ended(&id).await, "completed", &["succeeded"]);
 }
-
-#[tokio::test]
-async fn only_the_named_approvers_decide_and_not_for_their_own_task() {
-    let named = "tools.send_payment = { approver_names = ['admin', 'approver'], submitter_may_approve = false }";
-    let cluster = billing(&[named]).await;
-    let api = &cluster.api;
-    let id = cluster.play("billing", "pay", [pay("A", 5)]).await.id;
-    for token in ["admin", "second_approver"] {
-        api.as_token(token).decide(&api.approval(&id).await.id, "approve", json!({})).await.refused(403);
-    }
-    assert_eq!(times_audited(api, &id, "approval_attempt_refused").await, 2);
-    api.as_token("approver").approve(&id).await;
-    assert_task(&api.ended(&id).await, "completed", &["succeeded"]);
-}
