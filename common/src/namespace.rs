@@ -6,12 +6,14 @@ use crate::{
     journal::Journal,
     names,
     record::{Seen, Stored, decode, encode},
-    rules::{alerts, keys, outbox, task::TaskExt},
+    rules::{alerts, approvals, keys, outbox, task::TaskExt},
     store::{Answer, Outcome, Queued, Read, Store, StoreError, Write},
 };
-use interlock_proto::{AuditRecord, DoubtRecord, JournalPage, KeyRecord, Pointer, Risk, TaskRecord};
+use interlock_proto::{
+    ApprovalRecord, ApprovalState, AuditRecord, DoubtRecord, JournalPage, KeyRecord, Pointer, Risk, TaskRecord,
+};
 use prost::Message;
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 /// No log that is read whole comes near this; each is bounded by a limit of its own.
 const WHOLE_LOG: u64 = 1 << 31;
@@ -77,6 +79,18 @@ impl Namespace {
     pub async fn claim(&self, token: &str, key: &str) -> Result<(Seen<DoubtRecord>, Seen<KeyRecord>), StoreError> {
         let [doubt, key] = self.read([Read::Record(names::doubt(token)), Read::Record(names::key(key))]).await?;
         Ok((doubt.record()?, key.record()?))
+    }
+
+    /// The change that takes back those of the requests that are the task's own and still pending.
+    pub async fn withdrawal(&self, task: &str, requests: &BTreeSet<String>) -> Result<Change, StoreError> {
+        let records = self.get_all::<ApprovalRecord>(requests.iter().map(|request| names::approval(request)).collect());
+        let (records, mut change) = (records.await?, self.change());
+        for (request, record) in requests.iter().zip(records) {
+            if let Some(pending) = record.filter(|it| it.state() == ApprovalState::Pending && it.task_id == task) {
+                approvals::withdraw(&mut change, request, &pending);
+            }
+        }
+        Ok(change)
     }
 
     /// The root tasks that came before this one in its thread.

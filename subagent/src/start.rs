@@ -4,7 +4,6 @@ use crate::{Parts, Worker, models, probes, setup_error::SetupError, tools::Catal
 use interlock_common::{
     config::{Config, MissingVariable},
     namespace::Namespace,
-    rules::grants,
     store::Store,
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -57,11 +56,12 @@ pub async fn run(
             models.insert(name.clone(), models::connect(name, model)?);
         }
     }
+    let tools: Vec<_> = agents.iter().flat_map(|agent| config.agents[agent].tools.clone()).collect();
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "subagent".into());
     let parts = Parts {
         name: format!("{host}/{}", std::process::id()),
         slots: options.slots,
-        toolbox: Arc::new(Catalog::new(config.clone(), &tools_of(&config, &agents))?),
+        toolbox: Arc::new(Catalog::new(config.clone(), &tools)?),
         uplink: Arc::new(GrpcUplink::new(&config, &options.orchestrators, &options.token)?),
         agents,
         models,
@@ -70,23 +70,4 @@ pub async fn run(
     let _probes =
         options.probes.map(|listener| AbortOnDropHandle::new(tokio::spawn(probes::serve(worker.clone(), listener))));
     worker.serve(shutdown).await
-}
-
-/// The agents' own tools, with the `verify` and `undo` tools that come with those.
-fn tools_of(config: &Config, agents: &[String]) -> Vec<String> {
-    let mut tools: Vec<String> = agents.iter().flat_map(|agent| config.agents[agent].tools.clone()).collect();
-    let served = config
-        .mcp
-        .iter()
-        .flat_map(|(server, mcp)| mcp.tools.iter().map(move |(tool, policy)| (format!("{server}__{tool}"), policy)));
-    let policies: Vec<_> = config.tools.iter().map(|(name, tool)| (name.clone(), &tool.policy)).chain(served).collect();
-    loop {
-        let covered = policies.iter().filter(|(name, _)| grants::allows(&tools, name));
-        let mut own_calls =
-            covered.flat_map(|(_, policy)| policy.undo.iter().chain(policy.verify.iter().map(|verify| &verify.call)));
-        match own_calls.find(|call| !grants::allows(&tools, &call.tool)) {
-            Some(call) => tools.push(call.tool.clone()),
-            None => return tools,
-        }
-    }
 }

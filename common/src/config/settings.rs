@@ -1,10 +1,11 @@
 //! The settings of a deployment, but for its tools.
 
-use super::{McpConfig, NotifyConfig, Span, Template, Throttle, ToolConfig};
+use super::{McpConfig, NotifyConfig, Policy, Span, Template, Throttle, ToolConfig};
 use serde::Deserialize;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
+    sync::Arc,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,20 @@ pub struct Config {
     pub agents: BTreeMap<String, AgentConfig>,
     pub tools: BTreeMap<String, ToolConfig>,
     pub mcp: BTreeMap<String, McpConfig>,
+}
+
+impl Config {
+    /// The policy that the file states for a tool, be it one of its own or an MCP server's.
+    pub fn policy(&self, tool: &str) -> Option<&Arc<Policy>> {
+        let of_server = || self.server_of(tool).and_then(|(server, tool)| server.tools.get(tool));
+        self.tools.get(tool).map(|tool| &tool.policy).or_else(of_server)
+    }
+
+    /// The MCP server that a tool's name points to, and the rest of the name.
+    pub fn server_of<'n>(&self, tool: &'n str) -> Option<(&McpConfig, &'n str)> {
+        let (server, rest) = tool.split_once("__")?;
+        Some((self.mcp.get(server)?, rest))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

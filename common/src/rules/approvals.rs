@@ -6,11 +6,14 @@ use crate::{
     arguments::redacted,
     change::Change,
     events::{Signal, Timer},
-    ids, names,
+    ids,
+    journal::Call,
+    names,
     record::{Seen, Stored, stamp},
     store::Stamp,
 };
 use interlock_proto::{ApprovalRecord, ApprovalState, AuditEntry, AuditEvent, Risk};
+use std::collections::BTreeSet;
 
 pub fn request_of(tree: &str, tool: &str, canonical_arguments: &str) -> String {
     ids::derive(&["approval", tree, tool, canonical_arguments])
@@ -24,6 +27,11 @@ pub fn id(request: &str, round: u32) -> String {
 pub fn parse_id(id: &str) -> Option<(&str, u32)> {
     let (request, round) = id.split_once('.')?;
     Some((request, round.parse().ok()?))
+}
+
+/// The requests that these calls have made or joined.
+pub fn requests_of<'a>(calls: impl IntoIterator<Item = &'a Call>) -> BTreeSet<String> {
+    calls.into_iter().filter_map(|call| Some(parse_id(&call.asked.as_ref()?.0)?.0.to_owned())).collect()
 }
 
 /// A call, as far as a request concerns it.

@@ -130,9 +130,7 @@ impl<'a> End<'a> {
     }
 
     fn add_content(&self, span: &mut Span, config: &Config) {
-        let tool = &self.call.tool;
-        let of_server = || tool.split_once("__").and_then(|(server, tool)| config.mcp.get(server)?.tools.get(tool));
-        let policy = config.tools.get(tool).map(|tool| &tool.policy).or_else(of_server);
+        let policy = config.policy(&self.call.tool);
         let masked = |text| span::clipped(&redacted(text, policy.map_or(&[], |policy| &policy.redact))).to_owned();
         span.set(names::ARGUMENTS, masked(self.call.sent_arguments()));
         if let Some(finished) = self.finished {

@@ -1,6 +1,6 @@
 //! Logs, on standard error. `RUST_LOG` sets the level, and `INTERLOCK_LOG_FORMAT=json` the format.
 
-use super::{metrics::tool_label, variable_is};
+use super::{metrics::tool_label, variable, variable_is};
 use crate::config::Config;
 use interlock_proto::{AuditEntry, AuditEvent};
 use opentelemetry::TraceId;
@@ -9,7 +9,7 @@ use tracing::Level;
 use tracing_subscriber::EnvFilter;
 
 pub fn start() {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,interlock=info"));
+    let filter = EnvFilter::new(variable("RUST_LOG").unwrap_or_else(|| "warn,interlock=info".into()));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     if variable_is("INTERLOCK_LOG_FORMAT", "json") {
         _ = logs.json().flatten_event(true).try_init();

@@ -16,10 +16,7 @@ use interlock_common::{
     },
     view,
 };
-use interlock_proto::{
-    ApprovalRecord, ApprovalState, AuditEvent, EndStatus, Ended, ParkReason, Task, TaskKind, TaskRecord,
-    task_record::Phase,
-};
+use interlock_proto::{AuditEvent, EndStatus, Ended, ParkReason, Task, TaskKind, TaskRecord, task_record::Phase};
 
 const CHILDREN_AT_ONCE: usize = 64;
 
@@ -102,24 +99,8 @@ impl Service {
 
     async fn withdraw_approvals(&self, task: &TaskRecord) -> Result<Option<()>, ApiError> {
         let journal = self.namespace.journal(task).await?;
-        let asked = journal
-            .open_calls()
-            .filter(|(_, call)| call.origin == Origin::Agent)
-            .filter_map(|(_, call)| call.asked.as_ref());
-        let requests: std::collections::BTreeSet<&str> =
-            asked.filter_map(|(id, _)| Some(approvals::parse_id(id)?.0)).collect();
-        let records = self
-            .namespace
-            .get_all::<ApprovalRecord>(requests.iter().map(|name| names::approval(name)).collect())
-            .await?;
-        let mut change = self.namespace.change();
-        for (request, record) in requests.into_iter().zip(records) {
-            if let Some(pending) =
-                record.filter(|record| record.state() == ApprovalState::Pending && record.task_id == task.id)
-            {
-                approvals::withdraw(&mut change, request, &pending);
-            }
-        }
+        let open = journal.open_calls().map(|(_, call)| call).filter(|call| call.origin == Origin::Agent);
+        let change = self.namespace.withdrawal(&task.id, &approvals::requests_of(open)).await?;
         Ok((change.commit.writes.is_empty() || self.apply(change).await?).then_some(()))
     }
 }

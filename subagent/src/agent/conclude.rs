@@ -5,7 +5,6 @@ use interlock_common::{
     config::{OnPartial, Policy, Risk},
     journal::{Journal, Origin},
     names,
-    record::Stored,
     rules::{
         approvals, grants,
         halfway::{self, DebtKind, Ledger, Policies},
@@ -14,7 +13,7 @@ use interlock_common::{
     run::{Halt, Run, Wait},
     tree::{self, Subtree},
 };
-use interlock_proto::{ApprovalRecord, ApprovalState, EndStatus, Ended, ParkReason, TaskKind, TaskRecord};
+use interlock_proto::{EndStatus, Ended, ParkReason, TaskKind, TaskRecord};
 use serde_json::Value;
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -111,9 +110,7 @@ impl Agents {
 
     /// From the configuration where it can be, since a child's tools may be out of this subagent's reach.
     async fn policy_of(&self, run: &Run, tool: &str) -> Option<Arc<Policy>> {
-        let config = &run.namespace.config;
-        let of_server = || tool.split_once("__").and_then(|(server, tool)| config.mcp.get(server)?.tools.get(tool));
-        match config.tools.get(tool).map(|tool| &tool.policy).or_else(of_server) {
+        match run.namespace.config.policy(tool) {
             Some(policy) => Some(policy.clone()),
             None => self.stack.toolbox.get(tool).await.ok().map(|tool| tool.policy.clone()),
         }
@@ -158,19 +155,7 @@ fn judge(
 
 /// Takes back the requests that the task made and no longer waits for.
 async fn withdraw_approvals(run: &Run) -> Result<(), Halt> {
-    let requests: BTreeSet<String> = run.journal(|journal| {
-        let asked = journal.calls.iter().filter_map(|call| approvals::parse_id(&call.asked.as_ref()?.0));
-        asked.map(|(request, _)| request.to_owned()).collect()
-    });
-    let records =
-        || run.namespace.get_all::<ApprovalRecord>(requests.iter().map(|request| names::approval(request)).collect());
-    let (task, mut change) = (run.head(), run.namespace.change());
-    let is_own =
-        |record: &Stored<ApprovalRecord>| record.state() == ApprovalState::Pending && record.task_id == task.id;
-    for (request, record) in requests.iter().zip(run.patiently(records).await?) {
-        if let Some(pending) = record.filter(is_own) {
-            approvals::withdraw(&mut change, request, &pending);
-        }
-    }
+    let (task, requests) = (run.head(), run.journal(|journal| approvals::requests_of(&journal.calls)));
+    let change = run.patiently(|| run.namespace.withdrawal(&task.id, &requests)).await?;
     if change.commit.writes.is_empty() { Ok(()) } else { run.commit(&task, change, Vec::new()).await }
 }

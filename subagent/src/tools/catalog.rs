@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use interlock_common::{
     config::{Config, Risk, ToolConfig, TransportConfig},
+    rules::grants::allows,
     tool::{Tool, Toolbox, Transport, covers},
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -27,7 +28,7 @@ impl Catalog {
         let patterns = with_companions(&config, patterns);
         let (reading, mut clients) = (Arc::new(Reading::new(&config)), Clients::new());
         let mut tools = BTreeMap::new();
-        for (name, tool) in config.tools.iter().filter(|(name, _)| is_covered(&patterns, name)) {
+        for (name, tool) in config.tools.iter().filter(|(name, _)| allows(&patterns, name)) {
             let ToolConfig { description, schema, transport, policy } = tool.clone();
             let reading = reading.clone();
             let transport: Option<Arc<dyn Transport>> = match &transport {
@@ -69,7 +70,7 @@ impl Toolbox for Catalog {
         let servers = self.servers.iter().filter(|(name, _)| reaches(patterns, name));
         let served = join_all(servers.map(|(_, server)| server.tools())).await;
         let all = self.tools.values().chain(served.iter().flatten().flat_map(|tools| tools.values()));
-        all.filter(|tool| is_covered(patterns, &tool.name)).cloned().collect()
+        all.filter(|tool| allows(patterns, &tool.name)).cloned().collect()
     }
 
     async fn get(&self, name: &str) -> Result<Arc<Tool>, String> {
@@ -86,21 +87,17 @@ fn reaches(patterns: &[String], server: &str) -> bool {
     patterns.iter().any(|pattern| pattern.starts_with(&prefix) || covers(pattern, &prefix))
 }
 
-fn is_covered(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| covers(pattern, name))
-}
-
 /// An undo may have a probe of its own, so this goes on until nothing is added.
 fn with_companions(config: &Config, patterns: &[String]) -> Vec<String> {
     let mut patterns = patterns.to_vec();
     loop {
-        let own = config.tools.iter().filter(|(name, _)| is_covered(&patterns, name)).map(|(_, tool)| &tool.policy);
+        let own = config.tools.iter().filter(|(name, _)| allows(&patterns, name)).map(|(_, tool)| &tool.policy);
         let served =
             config.mcp.iter().filter(|(name, _)| reaches(&patterns, name)).flat_map(|(_, mcp)| mcp.tools.values());
         let calls = own
             .chain(served)
             .flat_map(|policy| policy.undo.iter().chain(policy.verify.as_ref().map(|verify| &verify.call)));
-        let added: Vec<_> = calls.map(|call| call.tool.clone()).filter(|name| !is_covered(&patterns, name)).collect();
+        let added: Vec<_> = calls.map(|call| call.tool.clone()).filter(|name| !allows(&patterns, name)).collect();
         if added.is_empty() {
             return patterns;
         }

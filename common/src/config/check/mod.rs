@@ -74,7 +74,11 @@ impl Checker<'_> {
             let place = || Place::of(&["tools", name]);
             self.unless(is_tool_name(name), place(), strict);
             self.unless(name != DELEGATE, place(), "this name is reserved for handing work to agents; rename it");
-            self.unless(self.server_of(name).is_none(), place(), "this prefix belongs to an MCP server; rename it");
+            self.unless(
+                self.config.server_of(name).is_none(),
+                place(),
+                "this prefix belongs to an MCP server; rename it",
+            );
         }
         for name in mcp.keys() {
             let place = || Place::of(&["mcp", name]);
@@ -186,7 +190,7 @@ impl Checker<'_> {
 
     /// An MCP server's own tools are known only once it answers.
     fn refers_to_tool(&self, place: Place, name: &str) {
-        if self.server_of(name).is_none() {
+        if self.config.server_of(name).is_none() {
             let patterns: Vec<_> = self.config.mcp.keys().map(|server| format!("{server}__*")).collect();
             self.refers(place, "tool", name, self.config.tools.keys().chain(&patterns));
         }
@@ -196,10 +200,5 @@ impl Checker<'_> {
         if !known.clone().any(|known| known == name) {
             self.faults.add(place, format!("unknown {kind} `{name}`; {}", suggest(name, known.map(String::as_str))));
         }
-    }
-
-    fn server_of<'n>(&self, name: &'n str) -> Option<(&super::McpConfig, &'n str)> {
-        let (server, tool) = name.split_once("__")?;
-        Some((self.config.mcp.get(server)?, tool))
     }
 }

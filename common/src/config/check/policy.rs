@@ -72,7 +72,7 @@ impl Checker<'_> {
 
     /// `None` where the file does not settle it.
     fn risk_of(&self, name: &str) -> Option<Risk> {
-        match self.server_of(name) {
+        match self.config.server_of(name) {
             Some((server, tool)) => server.tools.get(tool)?.stated_risk,
             None => self.config.tools.get(name).map(|tool| tool.policy.risk()),
         }
