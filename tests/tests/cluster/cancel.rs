@@ -111,3 +111,26 @@ async fn a_sibling_that_shared_a_cancelled_tasks_request_asks_again() {
     api.ended(&id).await;
     assert_eq!(world.bank().count(), 1);
 }
+
+#[tokio::test]
+async fn a_cancelled_task_undoes_what_its_children_did() {
+    let cluster = billing(&[AUTO, UNDO, "agents.lead.on_partial = 'undo'"]).await;
+    let Cluster { api, world, .. } = &cluster;
+    world.script("child", [pay("A", 5), mail("a")]);
+    let id = cluster.play("lead", "root", [delegate("billing", "child")]).await.id;
+    cancel(api, &id).await;
+    assert_eq!(api.ended(&id).await.status, "rolled_back");
+    assert_eq!(world.tool("refund_payment").effects(), [json!({"payment_id": "send_payment-1"})]);
+}
+
+#[tokio::test]
+async fn a_task_that_waits_for_anothers_key_can_be_cancelled() {
+    let cluster = billing(&[AUTO]).await;
+    let Cluster { api, world, .. } = &cluster;
+    world.bank().next([Act::hang_up()]);
+    let holder = cluster.play("billing", "pay", [pay("A", 5)]).await.id;
+    let id = api.run("billing", "pay").await.id;
+    cancel(api, &id).await;
+    assert_eq!(api.ended(&id).await.status, "cancelled");
+    assert_eq!((api.doubts(&holder).await.len(), world.bank().requests().len()), (1, 1));
+}

@@ -119,3 +119,17 @@ async fn a_late_result_that_contradicts_a_person_is_recorded_and_keeps_the_key()
     assert_task(&api.run("billing", "pay").await, "completed", &["deduplicated"]);
     assert_eq!(world.bank().count(), 1);
 }
+
+#[tokio::test]
+async fn a_probe_is_given_the_bound_values_of_a_narrowed_task() {
+    let bound =
+        "tools.send_payment.bind.account = 'context.account' \n tools.find_payment.bind.account = 'context.account'";
+    let cluster = billing(&[AUTO, VERIFY, bound]).await;
+    let Cluster { api, world, .. } = &cluster;
+    world.bank().next([Act::hang_up().with_effect()]);
+    world.script("pay", [pay("A", 5)]);
+    let submission =
+        json!({"agent": "billing", "input": "pay", "tools": ["send_payment"], "context": {"account": "x"}});
+    assert_task(&api.run_with(submission).await, "completed", &["succeeded"]);
+    assert_eq!(world.tool("find_payment").effects()[0]["account"], "x");
+}

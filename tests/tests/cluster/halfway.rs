@@ -130,3 +130,58 @@ async fn a_retry_that_only_says_done_is_not_completed() {
     let second: Task = cluster.api.order(&first.id, "retry").await.ok();
     assert_task(&cluster.api.ended(&second.id).await, "partial", &[]);
 }
+
+#[tokio::test]
+async fn racing_orders_undo_or_retry_once_and_never_both() {
+    let cluster = billing(&[AUTO, UNDO, RECEIPT]).await;
+    let Cluster { api, world, .. } = &cluster;
+    let id = cluster.play("billing", "pay", [pay("A", 5)]).await.id;
+    let orders = ["undo", "retry", "undo", "retry"].map(|order| api.order(&id, order));
+    let answers = futures::future::join_all(orders).await;
+    let mut tasks: Vec<_> = answers.iter().filter(|answer| answer.status != 409).map(|a| a.ok::<Task>().id).collect();
+    tasks.dedup();
+    assert_eq!(tasks.len(), 1, "{answers:#?}");
+    api.ended(&tasks[0]).await;
+    assert_eq!((world.bank().count(), world.tool("refund_payment").count()), (1, usize::from(tasks[0] == id)));
+}
+
+#[tokio::test]
+async fn an_undo_that_failed_can_be_ordered_again_and_a_person_approves_it() {
+    let cluster = billing(&[AUTO, UNDO, UNDO_PARTIAL, RECEIPT]).await;
+    let (api, refunds) = (&cluster.api, cluster.world.tool("refund_payment"));
+    refunds.next([Act::fail(422)]);
+    let id = cluster.play("billing", "pay", [pay("A", 5), pay("B", 5)]).await.id;
+    api.order(&id, "undo").await.ok::<Task>();
+    api.approve(&id).await;
+    assert_task(&api.ended(&id).await, "rolled_back", &["undone"; 2]);
+    assert_eq!(refunds.effects(), [json!({"payment_id": "send_payment-1"}), json!({"payment_id": "send_payment-2"})]);
+}
+
+#[tokio::test]
+async fn a_payment_that_is_being_undone_is_not_reported_as_done() {
+    let cluster = billing(&[AUTO, UNDO, UNDO_PARTIAL]).await;
+    let (Cluster { api, world, .. }, gate) = (&cluster, Gate::new());
+    world.tool("refund_payment").next([Act::succeed().held_after(&gate)]);
+    world.script("first", [pay("A", 5), Reply::error(400)]);
+    world.script("second", [pay("A", 5)]);
+    let first = api.submit("billing", "first").await;
+    gate.reached().await;
+    let second = api.submit("billing", "second").await;
+    api.task_when(&second, "it to wait", |task| task.status == "waiting").await;
+    gate.open();
+    assert_task(&api.ended(&first).await, "rolled_back", &["undone"]);
+    api.approve(&second).await;
+    assert_task(&api.ended(&second).await, "completed", &["succeeded"]);
+    assert_eq!(world.bank().count(), 2);
+}
+
+#[tokio::test]
+async fn undoing_a_retry_undoes_the_task_that_it_continued() {
+    let cluster = billing(&[AUTO, UNDO, RECEIPT]).await;
+    let Cluster { api, world, .. } = &cluster;
+    let first = cluster.play("billing", "pay", [pay("A", 5)]).await;
+    let second = api.order(&first.id, "retry").await.ok::<Task>().id;
+    api.ended(&second).await;
+    api.order(&second, "undo").await.ok::<Task>();
+    assert_eq!((api.ended(&second).await.status.as_str(), world.tool("refund_payment").count()), ("rolled_back", 1));
+}

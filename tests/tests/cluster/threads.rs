@@ -80,3 +80,13 @@ async fn a_thread_is_refused_past_its_length() {
     cluster.api.run_with(message("second")).await;
     assert_has(&cluster.api.post("/v1/tasks", message("third")).await.refused(422), "thread_tasks");
 }
+
+#[tokio::test]
+async fn messages_sent_at_once_run_one_at_a_time_on_one_slot() {
+    let cluster = deployment(&[]).subagents(1).each_subagent(Launch::new().args(&["--slots", "1"])).start().await;
+    let Cluster { api, world, .. } = &cluster;
+    let ids = futures::future::join_all((0..8).map(|_| api.submit_with(message("hello")))).await;
+    futures::future::join_all(ids.iter().map(|id| api.ended(id))).await;
+    let heard: Vec<_> = world.asked("hello").iter().map(|asked| asked.user_texts.len()).collect();
+    assert_eq!(heard, [1, 2, 3, 4, 5, 6, 7, 8]);
+}
