@@ -7,13 +7,16 @@ pub mod subagent;
 
 use crate::exit::Exit;
 use anyhow::{Result, anyhow};
-use interlock_common::{config::Config, store::Store};
+use interlock_common::{config::Config, store::{Store, StoreError}};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::time::Duration;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
+
+const STORE_RETRY: Duration = Duration::from_millis(250);
 
 /// Cancelled by SIGTERM or SIGINT. A second signal ends the process at once, which is as safe as any crash.
 pub fn stop_signal() -> Result<CancellationToken> {
@@ -41,6 +44,23 @@ async fn open_store(config: &Config) -> Result<Store> {
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     Ok(interlock_common::store::open(config).await?)
+}
+
+/// A server that starts during an outage waits for its end, like one that was running already.
+async fn await_store(config: &Config) -> Result<Store> {
+    let mut told = String::new();
+    loop {
+        match open_store(config).await {
+            Err(error) if matches!(error.downcast_ref(), Some(StoreError::Unavailable(_))) => {
+                if told != error.to_string() {
+                    told = error.to_string();
+                    tracing::warn!(%error, "waiting for the store");
+                }
+                tokio::time::sleep(STORE_RETRY).await;
+            }
+            opened => return opened,
+        }
+    }
 }
 
 /// At `address`, or else where the configuration says.

@@ -1,6 +1,6 @@
 //! `interlock orchestrator`.
 
-use super::{listen, open_store, stop_signal};
+use super::{await_store, listen, stop_signal};
 use crate::args::Global;
 use anyhow::Result;
 use interlock_common::telemetry;
@@ -17,7 +17,7 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
     let config = Arc::new(global.load()?);
     let _telemetry = telemetry::init("interlock-orchestrator");
     let stop = stop_signal()?;
-    let Some(store) = stop.run_until_cancelled(open_store(&config)).await.transpose()? else { return Ok(()) };
+    let Some(store) = stop.run_until_cancelled(await_store(&config)).await.transpose()? else { return Ok(()) };
     let listener = listen(&config, args.listen).await?;
     Ok(tokio::spawn(interlock_orchestrator::serve(config, store, listener, stop)).await??)
 }

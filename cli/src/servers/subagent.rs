@@ -1,6 +1,6 @@
 //! `interlock subagent`.
 
-use super::{bind, open_store, stop_signal};
+use super::{await_store, bind, stop_signal};
 use crate::{
     args::{Global, trimmed},
     client::{full_url, token_from_environment},
@@ -42,6 +42,6 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
     };
     let _telemetry = telemetry::init("interlock-subagent");
     let stop = stop_signal()?;
-    let Some(store) = stop.run_until_cancelled(open_store(&config)).await.transpose()? else { return Ok(()) };
+    let Some(store) = stop.run_until_cancelled(await_store(&config)).await.transpose()? else { return Ok(()) };
     Ok(tokio::spawn(interlock_subagent::run(config, store, options, stop)).await??)
 }

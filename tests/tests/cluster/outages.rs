@@ -49,6 +49,19 @@ async fn an_acknowledged_task_survives_a_crash_of_its_orchestrator_and_redis() {
 }
 
 #[tokio::test]
+async fn servers_that_start_while_redis_is_down_wait_for_it() {
+    let mut cluster = deployment(&[]).subagents(1).start().await;
+    cluster.redis().kill();
+    for server in [&mut *cluster.orchestrators[0], &mut *cluster.subagents[0]] {
+        server.respawn();
+        server.logged("waiting for the store").await;
+    }
+    cluster.redis().restart().await;
+    cluster.subagents[0].logged("connected to").await;
+    assert_task(&cluster.api.run("billing", "go").await, "completed", &[]);
+}
+
+#[tokio::test]
 async fn work_sent_into_a_silent_partition_moves_to_another_subagent() {
     let mut cluster = deployment(&[AUTO, SHORT_LEASE]).subagents(0).start().await;
     let link = Proxy::start(&cluster.orchestrators[0].address).await;
