@@ -51,6 +51,8 @@ pub enum Command {
     Tools(setup::tools::Args),
     /// Run an orchestrator and a subagent in one process
     Dev(servers::dev::Args),
+    /// Offer guarded tools to an MCP client, over standard input and output
+    Mcp(crate::mcp::Args),
     /// Serve the API and hand tasks to subagents
     Orchestrator(servers::orchestrator::Args),
     /// Run agents for an orchestrator, with the token in INTERLOCK_TOKEN

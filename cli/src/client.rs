@@ -49,10 +49,25 @@ pub fn full_url(address: &str) -> String {
     if address.contains("://") { address.into() } else { format!("http://{address}") }
 }
 
+pub fn named_url(global: &Global) -> Option<String> {
+    global.url.as_deref().filter(|url| !url.trim().is_empty()).map(full_url)
+}
+
+/// The configuration's own, unless nothing points there and a guard from `interlock mcp -- SERVER` runs.
+pub fn nearest_folder(global: &Global, named: Option<&str>) -> Result<DevFolder, Failure> {
+    let own = DevFolder::within(global.folder());
+    if own.url().is_some_and(|url| named.is_none_or(|named| named == url))
+        || (named.is_none() && token_from_environment().is_some())
+    {
+        return Ok(own);
+    }
+    Ok(crate::mcp::running_guard(named)?.unwrap_or(own))
+}
+
 /// The orchestrator that the user named, or else the folder's `interlock dev`, whose token goes to no other.
 pub async fn find(global: &Global) -> Result<Client, Failure> {
-    let dev = DevFolder::within(global.folder());
-    let named = global.url.as_deref().filter(|url| !url.trim().is_empty()).map(full_url);
+    let named = named_url(global);
+    let dev = nearest_folder(global, named.as_deref())?;
     let dev_url = dev.url().filter(|url| named.as_ref().is_none_or(|named| named == url));
     let Some(token) = token_from_environment().or_else(|| dev_url.as_ref().and_then(|_| dev.token())) else {
         let remedy = "start `interlock dev` in this folder, or set INTERLOCK_URL and INTERLOCK_TOKEN";

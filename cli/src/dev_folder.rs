@@ -1,6 +1,7 @@
-//! What `interlock dev` leaves in `.interlock/`, so that the other commands find it.
+//! What `interlock dev` and `interlock mcp` leave in `.interlock/`, so that the other commands find them.
 
-use anyhow::{Context, Result, bail};
+use crate::servers::local::Local;
+use anyhow::{Context, Result};
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
     io::Write,
@@ -10,7 +11,7 @@ use std::{
 
 pub struct DevFolder(PathBuf);
 
-/// While it lives, no other `interlock dev` starts in the folder.
+/// While it lives, no other deployment starts in the folder.
 pub struct Tenancy {
     folder: DevFolder,
     _lock: File,
@@ -29,17 +30,32 @@ impl DevFolder {
         self.read("token")
     }
 
+    pub fn mcp_token(&self) -> Option<String> {
+        self.read("mcp-token")
+    }
+
+    /// A process that was killed leaves its files behind, but not its lock.
+    pub fn is_occupied(&self) -> bool {
+        File::open(self.0.join("dev.lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
+    }
+
     pub fn occupy(self) -> Result<Tenancy> {
+        self.occupy_if_free()?
+            .context("`interlock dev` or `interlock mcp` already runs in this folder; use it, or stop it")
+    }
+
+    pub fn occupy_if_free(self) -> Result<Option<Tenancy>> {
         let unwritable = || format!("cannot write to {}", self.0.display());
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0).with_context(unwritable)?;
         let lock = File::create(self.0.join("dev.lock")).with_context(unwritable)?;
         match lock.try_lock() {
             Ok(()) => {}
-            Err(TryLockError::WouldBlock) => bail!("`interlock dev` already runs in this folder; use it, or stop it"),
+            Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error).with_context(unwritable),
         }
         self.write(".gitignore", "*")?;
-        Ok(Tenancy { folder: self, _lock: lock })
+        _ = fs::remove_file(self.0.join("url"));
+        Ok(Some(Tenancy { folder: self, _lock: lock }))
     }
 
     fn read(&self, name: &str) -> Option<String> {
@@ -66,9 +82,10 @@ impl Tenancy {
         self.folder.token().filter(|_| mode & 0o077 == 0)
     }
 
-    pub fn announce(&self, url: &str, token: &str) -> Result<()> {
-        self.folder.write("token", token)?;
-        self.folder.write("url", url)
+    pub fn announce(&self, local: &Local) -> Result<()> {
+        self.folder.write("token", &local.token)?;
+        self.folder.write("mcp-token", &local.mcp_token)?;
+        self.folder.write("url", &local.url)
     }
 }
 

@@ -7,6 +7,7 @@ mod demo;
 mod dev_folder;
 mod exit;
 mod follow;
+mod mcp;
 mod servers;
 mod setup;
 mod show;
@@ -50,6 +51,7 @@ async fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Tools(args) => setup::tools::run(&global, args).await?,
         Command::Demo(args) => demo::run(&global, args).await?,
         Command::Dev(args) => servers::dev::run(&global, args).await?,
+        Command::Mcp(args) => mcp::run(&global, args).await?,
         Command::Orchestrator(args) => servers::orchestrator::run(&global, args).await?,
         Command::Subagent(args) => servers::subagent::run(&global, args).await?,
         Command::Completions { shell } => {

@@ -12,6 +12,7 @@ mod notify;
 mod service;
 mod watchers;
 
+pub use api::mcp_server_info;
 pub use auth::Caller;
 pub use console::OneTimeLink;
 pub use error::{ApiError, ErrorKind, StartError};

@@ -26,7 +26,7 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
     let listener = listen(&config, args.listen).await?;
     let starting = Local::start(config, listener, tenancy.earlier_token());
     let Some(local) = stop.run_until_cancelled(starting).await.transpose()? else { return Ok(()) };
-    tenancy.announce(&local.url, &local.token)?;
+    tenancy.announce(&local)?;
     let console = local.sign_in_link().await?.at(&local.url);
     let advice = advice(&local.namespace().config, &console);
     show::either(global.json, &json!({ "url": local.url, "console": console }), |_| {
@@ -36,7 +36,7 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
 }
 
 /// A file that is shared with a cluster names secrets that a developer does not have.
-fn leave_out_unset_tokens(config: &mut Config) -> Result<()> {
+pub fn leave_out_unset_tokens(config: &mut Config) -> Result<()> {
     let unset = config.tokens.extract_if(.., |_, token| token.secret.resolve("").is_err());
     let note = |name| yellow("note: ") + plain(format!("tokens.{name} is left out, since its variable is not set"));
     Ok(show::err(unset.map(|(name, _)| note(name)))?)

@@ -5,6 +5,7 @@ use crate::client::{self, Client, answer};
 use anyhow::{Result, anyhow, bail};
 use interlock_common::{
     config::{Config, Role, Template, TokenConfig},
+    ids,
     namespace::Namespace,
     store::Store,
 };
@@ -25,6 +26,8 @@ pub struct Local {
     pub token: String,
     /// Calls with that token.
     pub client: Client,
+    /// The secret of the token `mcp`, which may only submit.
+    pub mcp_token: String,
     config: Arc<Config>,
     store: Store,
     work_token: String,
@@ -51,6 +54,9 @@ impl Local {
         // The certificate is for a cluster's name, and its key is not on a developer's machine.
         config.server.tls = None;
         add_token(&mut config, "dev", &token, vec![Role::Submit, Role::Approve, Role::Operate]);
+        // Derived, so that it too outlasts a restart.
+        let mcp_token = ids::derive(&["mcp", &token]);
+        add_token(&mut config, "mcp", &mcp_token, vec![Role::Submit]);
         add_token(&mut config, "dev-subagent", &work_token, vec![Role::Work]);
         let (config, url, mut orchestrator) = (Arc::new(config), own_url(listener.local_addr()?), Part::default());
         let store = open_store(&config).await?;
@@ -58,7 +64,7 @@ impl Local {
         let client = client::connect(&url, &token).await?;
         let serving = interlock_orchestrator::serve(config.clone(), store.clone(), listener, orchestrator.stop.clone());
         orchestrator.tasks.spawn(async { Ok(serving.await?) });
-        Ok(Self { url, token, client, config, store, work_token, orchestrator, subagents: Part::default() })
+        Ok(Self { url, token, client, mcp_token, config, store, work_token, orchestrator, subagents: Part::default() })
     }
 
     pub fn namespace(&self) -> Namespace {

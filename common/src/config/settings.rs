@@ -12,6 +12,8 @@ use std::{
 pub struct Config {
     /// The folder of the file. Relative paths start here, and so do commands.
     pub folder: PathBuf,
+    /// Where `.interlock/` is, if not in `folder`.
+    pub state_folder: Option<PathBuf>,
     /// Every `${NAME}` that the file mentions.
     pub variables: BTreeSet<String>,
     pub store: StoreConfig,

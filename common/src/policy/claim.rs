@@ -25,7 +25,7 @@ use crate::{
     view,
 };
 use interlock_proto::{
-    Attempted, AuditEntry, AuditEvent, KeyRecord, OutcomeKind, ParkReason, Pointer, Risk, call_event::Event,
+    Attempted, AuditEntry, AuditEvent, KeyRecord, LastWrite, OutcomeKind, ParkReason, Risk, call_event::Event,
 };
 use std::{ops::Deref, sync::Arc};
 
@@ -131,7 +131,8 @@ fn take(call: &Approved, change: &mut Change, token: &str) -> Option<Stored<KeyR
         totals::keep_with_tree(change, task.tree());
     }
     if task.call.is_some() && stored_risk(&call.tool) != Risk::ReadOnly {
-        change.put(names::last_write(task.tree()), &Pointer { to: call.identity.to_string() }, task.window_ms);
+        let last = LastWrite { identity: call.identity, asked_at: task.created_at };
+        change.put(names::last_write(task.tree()), &last, task.window_ms);
     }
     let charges = change.commit.additions.iter().map(totals::charge).collect();
     let claimant = Claimant { task, policy: &call.tool.policy, canonical_arguments: &call.canonical, token, charges };
@@ -148,7 +149,7 @@ fn audits(call: &Approved, risk: Risk, header: &str) -> Vec<AuditEntry> {
 
 /// Only a request that is waiting for the answer can be given a claim.
 fn await_caller(call: &Approved, left_at: u64) -> Result<Tried, Halt> {
-    let until = left_at.max(call.head.created_at) + call.tool.policy.approval_timeout.ms();
+    let until = left_at.max(call.run.journal(|journal| journal.at)) + call.tool.policy.approval_timeout.ms();
     if call.run.now() < until {
         return Err(Wait { reason: ParkReason::Caller, ..Wait::until(until) }.into());
     }

@@ -23,7 +23,8 @@ use crate::{
     view,
 };
 use interlock_proto::{
-    ApprovalRecord, CallEnd, DoubtRecord, Edit, KeyRecord, KeyState, ParkReason, Pointer, TaskKind, call_event::Event,
+    ApprovalRecord, CallEnd, DoubtRecord, Edit, KeyRecord, KeyState, LastWrite, ParkReason, Pointer, TaskKind,
+    call_event::Event,
 };
 use std::ops::Deref;
 
@@ -162,8 +163,8 @@ async fn other_write_since(call: &Valid, earlier: &KeyRecord) -> Result<bool, Ha
         return Ok(true);
     }
     if call.head.kind() == TaskKind::Call && call.tool.policy.key.is_none() {
-        let last = run.patiently(|| run.namespace.get::<Pointer>(names::last_write(call.head.tree()))).await?;
-        return Ok(last.is_some_and(|last| last.to != call.identity.to_string()));
+        let last = run.patiently(|| run.namespace.get::<LastWrite>(names::last_write(call.head.tree()))).await?;
+        return Ok(last.is_some_and(|last| last.identity != call.identity));
     }
     Ok(run.journal(|journal| keys::other_write_since(&journal.calls, call.identity, earlier.ended_at)))
 }

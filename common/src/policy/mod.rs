@@ -14,7 +14,7 @@ mod send;
 mod validate;
 mod whitelist;
 
-pub use call::{Mode, own_call};
+pub use call::{Mode, own_call, stored_risk};
 pub use delegate::Delegator;
 
 use crate::{

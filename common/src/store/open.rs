@@ -12,7 +12,8 @@ pub const FORMAT: u32 = 1;
 
 /// Only [`StoreError::Unavailable`] can pass by itself; the other errors need a change of settings.
 pub async fn open(config: &Config) -> Result<Store, StoreError> {
-    Ok(Store::new(open_backend(&config.store, &config.folder).await?, Clock::System))
+    let folder = config.state_folder.as_ref().unwrap_or(&config.folder);
+    Ok(Store::new(open_backend(&config.store, folder).await?, Clock::System))
 }
 
 /// [`open`] without the handle. `folder` is where relative paths start.

@@ -2,6 +2,7 @@
 
 use super::{
     extract::{Body, Path, Query},
+    openapi::{Events, Operations},
     problem::ProblemDetails,
 };
 use crate::{ApiError, Caller, Service};
@@ -13,7 +14,7 @@ use axum::{
         IntoResponse, Sse,
         sse::{Event, KeepAlive},
     },
-    routing::{get, post},
+    routing::get,
 };
 use futures::StreamExt;
 use interlock_proto::{
@@ -27,28 +28,31 @@ type Api = State<Arc<Service>>;
 type Answer<T> = Result<Json<T>, ApiError>;
 
 pub fn routes() -> Router<Arc<Service>> {
-    Router::new()
+    let v1 = Operations::default()
+        .post("/v1/tasks", "SubmitTask", "Give an agent a task, or open an external one", submit)
+        .header("Idempotency-Key", "With the same token and body, the same key gives the same task")
+        .get("/v1/tasks", "ListTasks", "List root tasks, newest first", list_tasks)
+        .get("/v1/tasks/{id}", "GetTask", "Show a task with its calls and children", get_task)
+        .get("/v1/tasks/{id}/events", "WatchTask", "Receive the task whenever it changes, until it ends", watch_task)
+        .post("/v1/tasks/{id}/cancel", "CancelTask", "Cancel a task and all below it", cancel)
+        .post("/v1/tasks/{id}/retry", "RetryTask", "Continue a partial, failed or stalled task", retry)
+        .post("/v1/tasks/{id}/undo", "UndoTask", "Undo a task's effects", undo)
+        .post("/v1/tasks/{id}/accept", "AcceptTask", "Accept a partial task as it is", accept)
+        .post("/v1/tasks/{id}/calls", "CallTool", "Send a call of an external task", call_tool)
+        .post("/v1/tasks/{id}/calls/{call_id}/report", "ReportCall", "Report a call that the caller ran", report)
+        .post("/v1/tasks/{id}/finish", "FinishTask", "End an external task", finish)
+        .get("/v1/approvals", "ListApprovals", "List pending approvals", list_approvals)
+        .get("/v1/approvals/{id}", "GetApproval", "Show an approval", get_approval)
+        .post("/v1/approvals/{id}/approve", "Approve", "Let a call run, as it is or edited", approve)
+        .post("/v1/approvals/{id}/reject", "Reject", "Refuse a call", reject)
+        .get("/v1/doubts", "ListDoubts", "List calls whose outcome is unknown", list_doubts)
+        .post("/v1/doubts/{id}/resolve", "ResolveDoubt", "Say whether a call took effect", resolve_doubt)
+        .get("/v1/audit", "ListAudit", "Read the audit log", list_audit)
+        .get("/v1/subagents", "ListSubagents", "List the connected subagents", list_subagents);
+    v1.with_document("/v1/openapi.json")
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(scrape))
-        .route("/v1/tasks", post(submit).get(list_tasks))
-        .route("/v1/tasks/{id}", get(get_task))
-        .route("/v1/tasks/{id}/events", get(watch_task))
-        .route("/v1/tasks/{id}/cancel", post(cancel))
-        .route("/v1/tasks/{id}/retry", post(retry))
-        .route("/v1/tasks/{id}/undo", post(undo))
-        .route("/v1/tasks/{id}/accept", post(accept))
-        .route("/v1/tasks/{id}/calls", post(call_tool))
-        .route("/v1/tasks/{id}/calls/{call_id}/report", post(report))
-        .route("/v1/tasks/{id}/finish", post(finish))
-        .route("/v1/approvals", get(list_approvals))
-        .route("/v1/approvals/{id}", get(get_approval))
-        .route("/v1/approvals/{id}/approve", post(approve))
-        .route("/v1/approvals/{id}/reject", post(reject))
-        .route("/v1/doubts", get(list_doubts))
-        .route("/v1/doubts/{id}/resolve", post(resolve_doubt))
-        .route("/v1/audit", get(list_audit))
-        .route("/v1/subagents", get(list_subagents))
 }
 
 async fn ready(api: Api) -> impl IntoResponse {
@@ -59,9 +63,10 @@ async fn scrape(api: Api, caller: Caller) -> Result<impl IntoResponse, ApiError>
     Ok(([("content-type", interlock_common::telemetry::metrics::CONTENT_TYPE)], api.metrics(&caller).await?))
 }
 
-#[derive(Default, serde::Deserialize)]
+#[derive(Default, serde::Deserialize, utoipa::IntoParams)]
 #[serde(default, deny_unknown_fields)]
 struct Wait {
+    /// Hold the answer until the task ends or needs a person.
     wait: bool,
 }
 
@@ -95,14 +100,14 @@ async fn watch_task(
     caller: Caller,
     Path(id): Path<String>,
     Query(query): Query<GetTaskRequest>,
-) -> Result<impl IntoResponse, ApiError> {
+) -> Result<Events<Task>, ApiError> {
     let events = api.watch_task(&caller, GetTaskRequest { id, ..query }).await?.map(|task| match task {
         Ok(task) => Event::default().json_data(task),
         Err(error) => {
             Event::default().event("error").json_data(ProblemDetails::of(error.clone(), error.kind.statuses().0))
         }
     });
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+    Ok(Events::new(Sse::new(events).keep_alive(KeepAlive::default())))
 }
 
 async fn cancel(api: Api, caller: Caller, Path(id): Path<String>) -> Answer<Task> {

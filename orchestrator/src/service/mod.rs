@@ -6,7 +6,9 @@ mod cancel;
 mod delegation;
 mod doubts;
 mod external;
+mod external_attendance;
 mod external_calls;
+mod external_gateway;
 mod gauges;
 mod halfway;
 mod inbox;
@@ -16,7 +18,7 @@ mod submit;
 mod task_lists;
 mod tasks;
 
-pub use external_calls::GatewayCall;
+pub use external_gateway::GatewayCall;
 
 use crate::{
     auth::{Caller, Tokens},

@@ -2,12 +2,13 @@
 
 use super::{Agent, Agents};
 use interlock_common::{
-    ids, names,
+    codes, ids, names,
+    policy::stored_risk,
     rules::grants,
     run::{Halt, Run},
     tool::Tool,
 };
-use interlock_proto::{Brief, OfferedTool, journal_entry::Step};
+use interlock_proto::{Brief, OfferedTool, Problem, journal_entry::Step};
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::{collections::VecDeque, sync::Arc};
@@ -62,7 +63,10 @@ impl Agents {
         }
         let brief =
             Brief { instructions: agent.instructions.clone(), tools: tools.iter().map(|tool| offer(tool)).collect() };
-        let parts = brief.tools.iter().flat_map(|tool| [tool.name.as_str(), &tool.description, &tool.schema]);
+        let parts = brief
+            .tools
+            .iter()
+            .flat_map(|tool| [tool.name.as_str(), &tool.description, &tool.schema, tool.risk().as_str_name()]);
         let id = ids::derive(&parts.chain([brief.instructions.as_str()]).collect::<Vec<_>>());
         let mut change = run.namespace.change();
         change.put(names::brief(&id), &brief, 0);
@@ -71,10 +75,21 @@ impl Agents {
         self.briefs.keep(Cached { id, brief: brief.clone(), agent: task.agent.clone(), tools });
         Ok(brief)
     }
+
+    /// Records the brief for an agent that runs elsewhere. If it has no tools, gives the reason.
+    pub(super) async fn list_tools(&self, run: &Run, agent: &Agent) -> Result<Option<Problem>, Halt> {
+        if self.brief(run, agent).await?.tools.is_empty()
+            && let Some(first) = run.head().grant.first()
+            && let Err(why) = self.stack.toolbox.get(first).await
+        {
+            return Ok(Some(Problem::new(codes::TOOL_UNAVAILABLE, why)));
+        }
+        Ok(None)
+    }
 }
 
 /// A tool as the model sees it: without the arguments that are bound.
-pub fn offer(tool: &Tool) -> OfferedTool {
+fn offer(tool: &Tool) -> OfferedTool {
     let (mut schema, bound) = (tool.schema.value().clone(), &tool.policy.bind);
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         properties.retain(|name, _| !bound.contains_key(name));
@@ -82,5 +97,10 @@ pub fn offer(tool: &Tool) -> OfferedTool {
     if let Some(Value::Array(required)) = schema.get_mut("required") {
         required.retain(|name| name.as_str().is_none_or(|name| !bound.contains_key(name)));
     }
-    OfferedTool { name: tool.name.clone(), description: tool.description.clone(), schema: schema.to_string() }
+    OfferedTool {
+        name: tool.name.clone(),
+        description: tool.description.clone(),
+        schema: schema.to_string(),
+        risk: stored_risk(tool).into(),
+    }
 }

@@ -85,6 +85,7 @@ impl Agents {
             match head.kind() {
                 TaskKind::Agent => self.think(run, agent, must_stop, memory).await?,
                 TaskKind::External => stop(run, must_stop.filter(|problem| problem.code == codes::CANCELLED)),
+                TaskKind::Call if head.call.is_none() => stop(run, self.list_tools(run, agent).await?),
                 TaskKind::Call => {
                     let code = run.journal(|journal| Some(journal.calls.first()?.finished.as_ref()?.code.clone()));
                     stop(run, must_stop.filter(|problem| Some(&problem.code) == code.as_ref()));

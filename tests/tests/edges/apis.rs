@@ -235,7 +235,7 @@ pub fn accept(api: &str, request: &Value) -> Vec<(Value, Value)> {
 }
 
 pub fn brief(schema: &Value) -> Arc<Brief> {
-    let tool = OfferedTool { name: "pay".into(), description: "Pays.".into(), schema: schema.to_string() };
+    let tool = OfferedTool { name: "pay".into(), description: "Pays.".into(), schema: schema.to_string(), risk: 0 };
     Arc::new(Brief { instructions: "Be exact.".into(), tools: vec![tool] })
 }
 

@@ -83,6 +83,7 @@ fn gather_variables(value: &Value, names: &mut BTreeSet<String>) {
 fn config(root: &mut Section<'_>, folder: &Path, variables: BTreeSet<String>) -> Config {
     Config {
         folder: folder.into(),
+        state_folder: None,
         variables,
         store: root.or_default("store"),
         server: root.or_default("server"),
