@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import statistics
 import subprocess
 import tempfile
 import time
@@ -17,8 +18,10 @@ from .speed import speed_level
 from .systems import Failure, Json, Process, System
 
 PORT = 21610
+URL = f"http://127.0.0.1:{PORT}"
 REDIS_PORT = 21600
 SECRET = "benchmark-submitter-0123456789abcdef012"
+EMBEDDED = {'url = "redis:': '# "'}
 MORE_CONFIG = """
 [agents.coordinator]
 model = "scripted"
@@ -44,6 +47,14 @@ class Cluster:
 
     def call(self, method: str, path: str, body: Json | None = None) -> Any:
         return request(self.connection, method, path, body, {"Authorization": f"Bearer {SECRET}"})
+
+    def sign_in(self) -> dict[str, str]:
+        """The headers of a browser that is signed in to the console."""
+        form = {"Content-Type": "application/x-www-form-urlencoded", "Origin": URL, "Sec-Fetch-Site": "same-origin"}
+        self.connection.request("POST", "/console/sign-in", f"token={SECRET}", form)
+        response = self.connection.getresponse()
+        response.read()
+        return {"Cookie": response.getheader("Set-Cookie", "").partition(";")[0]}
 
     def complete(self, **submission: Any) -> Json:
         task: Json = self.call("POST", "/v1/tasks?wait=true", {"agent": "billing"} | submission)
@@ -84,6 +95,15 @@ def request(to: http.client.HTTPConnection, method: str, path: str, body: Json |
     if response.status != 200:
         raise Failure(f"{method} {path}: {response.status} {answer[:300]!r}")
     return json.loads(answer) if "json" in response.getheader("Content-Type", "") else answer
+
+
+def median_ms(work: Callable[[int], object], times: int) -> float:
+    def once(number: int) -> float:
+        began = time.perf_counter()
+        work(number)
+        return (time.perf_counter() - began) * 1000
+
+    return statistics.median(map(once, range(times)))
 
 
 def until(holds: Callable[[], object], every: float = 0.05, seconds: float = 300) -> float:

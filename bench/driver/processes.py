@@ -108,7 +108,7 @@ def running(system: System, *world_options: str, keep: bool = False) -> Iterator
             run.await_ready(process)
         if exposed := [port for address, port in listeners(run.system_pids()) if address not in LOOPBACK]:
             raise Failure(f"listens beyond loopback on {exposed}")
-        plan: Json = dict(concurrency=1, max_tasks=1, start_seconds=60, give_up_seconds=60, retry=True)
+        plan: Json = {"concurrency": 1, "max_tasks": 1, "start_seconds": 60, "give_up_seconds": 60, "retry": True}
         [first] = run.load(system, id_prefix="first", **plan)["tasks"]
         if not first["finished"]:
             raise Failure(f"the first task failed: {first['reply']}")

@@ -26,7 +26,7 @@ ENV = {"INTERLOCK_BIN": str(ROOT.parent / "target" / "release" / "interlock"), *
 
 
 class Failure(Exception):
-    """One system could not be measured; the others still are."""
+    """A measurement could not be made."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class System:
         )
 
     def describe(self) -> str:
-        shown = subprocess.run(["bash", "-c", self.version], env=self.env, capture_output=True, text=True)
+        shown = subprocess.run(["bash", "-c", self.version], env=self.env, capture_output=True, text=True, check=True)
         return "; ".join(shown.stdout.strip().splitlines())
 
 
@@ -69,7 +69,7 @@ def setup(systems: list[System]) -> None:
     if "INTERLOCK_BIN" not in os.environ:
         subprocess.run(["cargo", "build", "--release", "--locked", "--bin", "interlock"], cwd=ROOT.parent, check=True)
     cargo = {"CARGO_TARGET_DIR": str(CACHE)}
-    subprocess.run(["cargo", "build", "--release", "-p", "rig"], cwd=ROOT, env=ENV | cargo, check=True)
+    subprocess.run(["cargo", "build", "--release", "--locked", "-p", "rig"], cwd=ROOT, env=ENV | cargo, check=True)
     for system in systems:
         if (script := system.folder / "setup").exists():
             subprocess.run([script], cwd=ROOT, env=system.env | cargo, check=True, stdout=2)

@@ -2,26 +2,17 @@
 
 import argparse
 import statistics
-import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from .cluster import PORT, SECRET, Cluster, cluster, connect, request, until
+from .cluster import EMBEDDED, PORT, Cluster, cluster, median_ms, request, until
+from .interfaces import interfaces, start_up
 from .processes import world
-from .systems import WORLD_PORT, WORLD_URL, Json, Process
+from .systems import WORLD_URL, Json, Process
 
 Args = argparse.Namespace
 WORKER = Process("worker-1", role="worker")
-
-
-def median_ms(work: Callable[[int], object], times: int) -> float:
-    def once(number: int) -> float:
-        began = time.perf_counter()
-        work(number)
-        return (time.perf_counter() - began) * 1000
-
-    return statistics.median(map(once, range(times)))
 
 
 def rate(on: Cluster, prefix: str = "rate") -> float:
@@ -32,14 +23,14 @@ def rate(on: Cluster, prefix: str = "rate") -> float:
 def options(_: Args) -> list[Json]:
     """what each option costs, at 64 in flight"""
     tracing = {"OTEL_EXPORTER_OTLP_ENDPOINT": WORLD_URL, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf"}
-    rows = []
+    rows: list[Json] = []
     for name, start in {
-        "default": lambda: cluster(),
-        "streaming": lambda: cluster(edits={"stream = false": "stream = true"}),
-        "tracing every task": lambda: cluster(env=tracing),
-        "embedded store": lambda: cluster(edits={'url = "redis:': '# "'}, processes=[Process("dev", port=PORT)]),
+        "default": cluster(),
+        "streaming": cluster(edits={"stream = false": "stream = true"}),
+        "tracing every task": cluster(env=tracing),
+        "embedded store": cluster(edits=EMBEDDED, processes=[Process("dev", port=PORT)]),
     }.items():
-        with start() as on:
+        with start as on:
             rows.append({"option": name, "tasks/s": rate(on)})
     return [row | {"x default": row["tasks/s"] / rows[0]["tasks/s"]} for row in rows]
 
@@ -59,7 +50,13 @@ def slow_model(_: Args) -> list[Json]:
     for tasks in (1000, 10_000):
         with cluster("--model-delay-ms", "2000", env={"SLOTS": str(tasks)}) as on:
             peak: list[float] = []
-            plan: Json = dict(concurrency=tasks, max_tasks=tasks, start_seconds=60, give_up_seconds=120, retry=False)
+            plan: Json = {
+                "concurrency": tasks,
+                "max_tasks": tasks,
+                "start_seconds": 60,
+                "give_up_seconds": 120,
+                "retry": False,
+            }
             report = on.run.load(on.system, lambda: peak.append(on.mib("worker-1")), id_prefix="slow", **plan)  # noqa: B023
             done = sum(" is paid" in task["reply"] for task in report["tasks"])
             rows.append({"at once": tasks, "paid": done, "seconds": report["seconds"], "subagent MiB": max(peak)})
@@ -72,7 +69,7 @@ def parked(_: Args) -> list[Json]:
     with cluster("--trace") as on:
         asking = replace(on.system, call=on.system.call | {"body": '{"agent":"asking","input":"ref={id}"}'})
         for tasks in (100, 10_000, 100_000):
-            plan: Json = dict(concurrency=64, max_tasks=tasks - have, start_seconds=600, give_up_seconds=600)
+            plan: Json = {"concurrency": 64, "max_tasks": tasks - have, "start_seconds": 600, "give_up_seconds": 600}
             on.run.load(asking, id_prefix=f"park{tasks}", retry=False, **plan)
             have = tasks
             time.sleep(2)
@@ -80,8 +77,9 @@ def parked(_: Args) -> list[Json]:
             time.sleep(5)
             row = {"parked": tasks, "idle cores": (on.cpu() - busy) / 5, "subagent MiB": on.mib("worker-1")}
             on.connection.close()
-            for name, path in {"approvals": "/v1/approvals", "tasks": "/v1/tasks?status=waiting"}.items():
-                row[f"{name} ms"] = median_ms(lambda _: on.call("GET", path), 20)  # noqa: B023
+            cookie = on.sign_in()
+            for name, path in {"inbox": "/console", "task list": "/console/tasks?status=waiting"}.items():
+                row[f"{name} ms"] = median_ms(lambda _: request(on.connection, "GET", path, None, cookie), 20)  # noqa: B023
             row["approval to effect ms"] = statistics.median(approval_to_effect(on) for _ in range(20))
             rows.append(row | {"tasks/s": rate(on, f"rate{tasks}")})
     return rows
@@ -124,7 +122,9 @@ def growth(_: Args) -> list[Json]:
             on.call("POST", f"/v1/approvals/{task['calls'][-1]['approval_id']}/approve", {})
             on.call("GET", f"/v1/tasks/{task['id']}?wait=true")
             took, kib = (time.perf_counter() - began) * 1000, (on.traffic() - traffic) / 1024
-            rows.append({"shape": "turns to resume", "size": size, "ms each": took / size, "store KiB each": kib / size})
+            rows.append(
+                {"shape": "turns to resume", "size": size, "ms each": took / size, "store KiB each": kib / size}
+            )
     return rows
 
 
@@ -150,29 +150,6 @@ def scaling(_: Args) -> list[Json]:
         return [{"1: tasks/s": one, "8: tasks/s": eight, "ratio": eight / one, "start to first task s": joined}]
 
 
-def interfaces(_: Args) -> list[Json]:
-    """one call at a time, through each interface"""
-    with cluster() as on:
-        arguments, tool = {"query": "order 1"}, connect(WORLD_PORT)
-        calls = f"/v1/tasks/{on.call('POST', '/v1/tasks', {'agent': 'billing', 'external': True})['id']}/calls"
-        mcp = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "search_db", "arguments": arguments}}
-        headers = {"Authorization": f"Bearer {SECRET}", "Accept": "application/json, text/event-stream"}
-        env = on.system.env | {"INTERLOCK_URL": f"http://127.0.0.1:{PORT}", "INTERLOCK_TOKEN": SECRET}
-
-        def command(number: int) -> None:
-            argv = [env["INTERLOCK_BIN"], "run", "billing", f"ref=cli{number}", "--json"]
-            subprocess.run(argv, env=env, check=True, capture_output=True)
-
-        ways: dict[str, Callable[[int], object]] = {
-            "a read, straight at the tool": lambda _: request(tool, "POST", "/tools/search_db", arguments, {}),
-            "a read, in an external task": lambda _: on.call("POST", calls, {"tool": "search_db", "arguments": arguments}),
-            "a read, over MCP": lambda _: request(on.connection, "POST", "/mcp/billing", mcp, headers),
-            "a task, over HTTP": lambda number: on.complete(input=f"ref=http{number}"),
-            "a task, by `interlock run` over gRPC": command,
-        }
-        return [{"call": name, "median ms": median_ms(work, 100 if work is command else 1000)} for name, work in ways.items()]
-
-
 def steady(args: Args) -> list[Json]:
     """memory under steady load, with tasks, audit entries and keys kept for 10 s"""
     edits = {"[limits]": '[retention]\ntasks = "10s"\naudit = "10s"\n[limits]', "\nkey =": '\nkey_ttl = "10s"\nkey ='}
@@ -187,5 +164,5 @@ def steady(args: Args) -> list[Json]:
 
 SCENARIOS: dict[str, Callable[[Args], list[Json]]] = {
     scenario.__name__: scenario
-    for scenario in (footprint, options, slow_model, parked, growth, scaling, interfaces, steady)
+    for scenario in (footprint, options, slow_model, parked, growth, scaling, interfaces, start_up, steady)
 }

@@ -109,4 +109,3 @@ pub fn as_events(mut reply: Value) -> String {
         out
     })
 }
-
