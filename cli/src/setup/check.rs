@@ -7,7 +7,7 @@ use crate::{
 use anyhow::Result;
 use interlock_common::{
     config::{Config, Template},
-    tool::covers,
+    rules::grants,
 };
 use serde_json::json;
 
@@ -39,8 +39,12 @@ fn notes(config: &Config) -> Vec<String> {
             notes.push(format!("tools.{name} states no `risk`, so it is non-idempotent and each call needs a person"));
         }
     }
-    for (name, agent) in config.agents.iter().filter(|(_, agent)| agent.delegates.is_empty()) {
-        let may_call = |tool: &str| agent.tools.iter().any(|pattern| covers(pattern, tool));
+    // What a delegate owes and may not call is for the agent above it to see to.
+    let is_delegate =
+        |name: &String| config.agents.iter().any(|(other, it)| other != name && it.delegates.contains(name));
+    for name in config.agents.keys().filter(|name| !is_delegate(name)) {
+        let reach = grants::reach(config, name);
+        let may_call = |tool: &str| grants::allows(&reach, tool);
         for (tool, settings) in config.tools.iter().filter(|(tool, _)| may_call(tool)) {
             let owed = settings.policy.then.iter().filter(|owed| !may_call(owed));
             notes.extend(owed.map(|owed| format!("agents.{name} owes `{owed}` after `{tool}`, but may not call it")));

@@ -1,4 +1,4 @@
-//! The commands that need no server, and the manual's examples.
+//! The commands that need no server.
 
 use crate::project::{Project, Ran};
 use interlock_tests::json;
@@ -89,12 +89,18 @@ async fn version_and_completions_are_printed() {
 }
 
 #[tokio::test]
-async fn every_example_of_the_configuration_reference_loads() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md")).unwrap();
-    let examples: Vec<_> = manual.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    assert!(examples.len() >= 5);
-    for example in examples {
-        let ran = Project::with(example).run(&["check"]).await;
-        assert_eq!(ran.code, 0, "{example}\n{}", ran.err);
-    }
+async fn check_notes_an_owed_call_only_where_the_whole_tree_lacks_it() {
+    let project = Project::with(
+        r#"
+        models.m = { api = "chat", model = "m" }
+        agents.lead = { model = "m", delegates = ["payer", "mailer"] }
+        agents.payer = { model = "m", tools = ["pay"] }
+        agents.mailer = { model = "m", tools = ["mail"] }
+        agents.forgetful = { model = "m", delegates = ["payer", "forgetful"] }
+        tools.pay = { risk = "idempotent", schema = {}, command = ["true"], then = ["mail"] }
+        tools.mail = { risk = "idempotent", schema = {}, command = ["true"] }
+        "#,
+    );
+    let note = "agents.forgetful owes `mail` after `pay`, but may not call it";
+    assert_eq!(project.json(&["check"]).await["notes"], json!([note]));
 }

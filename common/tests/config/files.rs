@@ -111,6 +111,7 @@ fn each_mistake_is_named_with_its_line_and_never_with_a_secret() {
         ("key = [\"id\"]", "", "needs the tool's key"),
         ("below = 99.9,", "", "`amount` needs a cap"),
         ("args.amount <=", "result.amount <=", "no `result` yet"),
+        ("timeout = \"30s\"", "bind.to = 'context.payees[args.id]'", "may read only `context`"),
         ("[tools.pay]", "[tools.delegate]", "reserved"),
         ("[tools.pay]", "[tools.'pay.now']", "models accept only"),
         ("{ type = \"object\" }", "{ type = \"array\" }", "root must have type"),

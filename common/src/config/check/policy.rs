@@ -23,7 +23,9 @@ impl Checker<'_> {
         self.other_tools(place, policy);
         self.before_result(place.and("allow"), &policy.allow);
         self.before_result(place.and("summary"), &policy.summary);
-        self.before_result(place.and("bind"), policy.bind.values());
+        let reads_the_call = |bound: &Expr| ["args", "call", "result"].iter().any(|name| bound.reads(name));
+        let remedy = "a bound value may read only `context`; to derive one from `args`, use http.body";
+        self.unless(!policy.bind.values().any(reads_the_call), place.and("bind"), remedy);
         let has_key = policy.key.as_ref().is_none_or(|key| !key.is_empty());
         self.unless(has_key, place.and("key"), "name the arguments that identify an effect, or leave it out");
         if let Some(rule) = &policy.auto_approve {
