@@ -1,4 +1,4 @@
-//! Queries the audit log. Tasks and keys are indexed; the other filters scan, a bounded stretch at a time.
+//! Queries the audit log. Tasks and non-idempotent keys are indexed; other filters scan, a bounded stretch at a time.
 
 use super::{Service, pages};
 use crate::{ApiError, Caller};
@@ -48,6 +48,19 @@ impl Service {
         }
     }
 
+    /// The tag under which all that is wanted is found. The key of a read or an idempotent write has none.
+    async fn index_for<'a>(&self, request: &'a ListAuditRequest) -> Result<Option<&'a str>, ApiError> {
+        let key = keys::base(&request.key);
+        if !request.task_id.is_empty() {
+            return Ok(Some(&request.task_id));
+        } else if key.is_empty() {
+            return Ok(None);
+        }
+        let first = Read::Trail { tag: Some(key.into()), after: None, limit: 1, reverse: false };
+        let [answer] = self.namespace.read([first]).await?;
+        Ok((!answer.trail()?.is_empty()).then_some(key))
+    }
+
     /// Moves `after` past what it has looked at, and says whether that was all.
     async fn scan(
         &self,
@@ -56,7 +69,7 @@ impl Service {
         after: &mut Option<Place>,
     ) -> Result<(Vec<AuditItem>, bool), ApiError> {
         let (reverse, mut items) = (request.newest_first, Vec::new());
-        let tag = [request.task_id.as_str(), keys::base(&request.key)].into_iter().find(|tag| !tag.is_empty());
+        let tag = self.index_for(request).await?;
         for _ in 0..SCAN_STEPS_MAX {
             let from = after.map(|place| place.just_before(reverse));
             let [answer] = self

@@ -52,7 +52,8 @@ impl Service {
         let agents = &self.namespace.config.agents;
         agents.get(name).ok_or_else(|| {
             let known = agents.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-            ErrorKind::Unprocessable.error("unknown_agent", format!("`agent` names no agent; use one of: {known}"))
+            ErrorKind::Unprocessable
+                .error("unknown_agent", format!("no agent is named `{name:.64}`; use one of: {known}"))
         })
     }
 
