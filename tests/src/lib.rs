@@ -23,6 +23,7 @@ mod api;
 mod checks;
 mod cluster;
 mod config;
+pub mod example;
 mod process;
 mod proxy;
 pub mod redis;

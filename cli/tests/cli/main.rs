@@ -2,6 +2,7 @@
 
 mod demo;
 mod dev;
+mod examples;
 mod operate;
 mod project;
 mod run;

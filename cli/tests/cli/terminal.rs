@@ -8,20 +8,25 @@ use tokio::{
     process::{Child, Command},
 };
 
-struct Terminal {
+pub struct Terminal {
     script: Child,
     unread: Vec<u8>,
 }
 
 impl Terminal {
     fn open(project: &Project, args: &str) -> Self {
-        let mut command =
-            Command::from(project.program("script", &["-qec", &format!("exec \"$BINARY\" {args}"), "/dev/null"]));
-        command.env("BINARY", BINARY).env("NO_COLOR", "1").stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut script = project.program("script", &["-qec", &format!("exec \"$BINARY\" {args}"), "/dev/null"]);
+        script.env("BINARY", BINARY);
+        Self::of(script)
+    }
+
+    pub fn of(script: std::process::Command) -> Self {
+        let mut command = Command::from(script);
+        command.env("NO_COLOR", "1").stdin(Stdio::piped()).stdout(Stdio::piped());
         Self { script: command.kill_on_drop(true).spawn().expect("`script`, from util-linux"), unread: Vec::new() }
     }
 
-    async fn sees(&mut self, text: &str) {
+    pub async fn sees(&mut self, text: &str) {
         loop {
             if let Some(at) = self.unread.windows(text.len()).position(|window| window == text.as_bytes()) {
                 self.unread.drain(..at + text.len());
@@ -32,12 +37,12 @@ impl Terminal {
         }
     }
 
-    async fn answers(&mut self, question: &str, keys: &str) {
+    pub async fn answers(&mut self, question: &str, keys: &str) {
         self.sees(question).await;
         self.script.stdin.as_mut().unwrap().write_all(keys.as_bytes()).await.unwrap();
     }
 
-    async fn exits(mut self, code: i32) {
+    pub async fn exits(mut self, code: i32) {
         let _keyboard = self.script.stdin.take();
         let output = in_time("the command to end", self.script.wait_with_output()).await.unwrap();
         assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stdout));
