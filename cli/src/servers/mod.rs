@@ -7,7 +7,10 @@ pub mod subagent;
 
 use crate::exit::Exit;
 use anyhow::{Result, anyhow};
-use interlock_common::{config::Config, store::{Store, StoreError}};
+use interlock_common::{
+    config::Config,
+    store::{Store, StoreError},
+};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::time::Duration;
 use tokio::{
