@@ -190,11 +190,20 @@ fn enter(change: &mut Change, task: &TaskRecord, phase: &Phase, told: &str) {
                 let due = if queue == names::SETTLED_TASKS { change.now } else { ended.at };
                 change.enqueue(queue, id, due);
             }
-            if !task.is_root() || !task.thread.is_empty() || task.position > 0 || task.undo_orders > 0 {
+            if may_be_awaited(task) {
                 change.wake(&names::task_ended(task));
             }
             change.signal(Signal::Rested { task: id, root, told });
         }
+    }
+}
+
+/// Whether another task may be parked on its end. An external task waits only for calls that its own end has cancelled.
+fn may_be_awaited(task: &TaskRecord) -> bool {
+    if task.is_root() {
+        !task.thread.is_empty() || task.position > 0 || task.undo_orders > 0
+    } else {
+        task.call.is_none() || task.cancelled_by.is_some()
     }
 }
 

@@ -83,8 +83,9 @@ impl Service {
 
     /// For a task that is cancelled, or whose caller has finished. It makes no more children.
     pub(crate) async fn pass_cancel_on(&self, id: &str) -> Result<(), ApiError> {
-        if let Some(task) = self.namespace.task(id).await?.filter(|task| task.ended().is_none()) {
-            until_applied(|| self.withdraw_approvals(&task)).await?;
+        let live = self.namespace.task(id).await?.filter(|task| task.ended().is_none());
+        if let Some(task) = &live {
+            until_applied(|| self.withdraw_approvals(task)).await?;
             let by = task.cancelled_by.as_ref().unwrap_or(&task.submitter);
             for ids in self.namespace.pointers(names::children(id)).await?.chunks(CHILDREN_AT_ONCE) {
                 let children = self.namespace.tasks(ids).await?;
@@ -94,6 +95,10 @@ impl Service {
         }
         let mut change = self.namespace.change();
         change.clear_timer(Timer::Cancel(id));
+        // It may be waiting for a call that ended before it could be flagged, and so woke nobody.
+        if live.is_some_and(|task| task.kind() == TaskKind::External) {
+            change.set_timer(Timer::Resume(id), 0);
+        }
         Ok(self.apply(change).await.map(drop)?)
     }
 

@@ -16,6 +16,7 @@ use interlock_common::{
     view,
 };
 use interlock_proto::{Call, Claim, ExternalCall, LastWrite, OutcomeKind, ParkReason, Pointer, TaskRecord};
+use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -51,6 +52,8 @@ pub struct Attendance {
     service: Arc<Service>,
     /// What the call's task is to be, unless an open one is joined.
     template: TaskRecord,
+    /// As the request read it, which serves the first try.
+    parent: Mutex<Option<Stored<TaskRecord>>>,
     /// Names the open call that a repeat joins.
     pointer: String,
     /// Offered for the claim of a `caller = true` tool.
@@ -64,6 +67,7 @@ impl Attendance {
     pub async fn hold(
         service: Arc<Service>,
         mut template: TaskRecord,
+        parent: Option<Stored<TaskRecord>>,
         call: ExternalCall,
         patience: Patience,
     ) -> Result<Call, ApiError> {
@@ -74,7 +78,8 @@ impl Attendance {
         template.call = Some(call);
         let gone = CancellationToken::new();
         let _tells_when_dropped = gone.clone().drop_guard();
-        let attendance = Self { service, template, pointer, caller_token, started: Instant::now(), patience, gone };
+        let (parent, started) = (Mutex::new(parent), Instant::now());
+        let attendance = Self { service, template, parent, pointer, caller_token, started, patience, gone };
         // On a task of its own, so that it can take its leave properly if the caller hangs up.
         let attended = tokio::spawn(attendance.run()).await;
         attended.map_err(|error| ErrorKind::Internal.error("internal", error.to_string()))?
@@ -124,7 +129,8 @@ impl Attendance {
         let mut change = service.namespace.change();
         self.offer(&mut task, change.now);
         change.guard(self.pointer.clone(), ABSENT);
-        service.admit_call(&mut change, &task).await?;
+        let parent = self.parent.lock().take();
+        service.admit_call(&mut change, &task, parent).await?;
         let (id, watcher) = (task.id.clone(), service.watchers.watch(task.root(), &task.id, Interest::Rest));
         if service.launch_new(change, task).await?.is_some() {
             return Ok(Some((id, watcher, false)));

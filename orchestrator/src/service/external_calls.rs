@@ -10,6 +10,7 @@ use interlock_common::{
     change::Change,
     config::TransportConfig,
     ids, names,
+    record::Stored,
     rules::{
         task::{TaskExt, child_of},
         totals,
@@ -26,7 +27,7 @@ impl Service {
         let parent = self.external_task(caller, &request.task_id).await?;
         let template = child_of(&parent, ids::random(), self.namespace.now());
         let patience = Patience::new(Duration::from_millis(request.wait_ms).min(HOLD_MAX), HOLD_MAX);
-        self.attend(template, request.tool, request.arguments, patience).await
+        self.attend(template, Some(parent), request.tool, request.arguments, patience).await
     }
 
     pub(super) fn runs_in_caller(&self, tool: &str) -> bool {
@@ -36,6 +37,7 @@ impl Service {
     pub(super) async fn attend(
         self: &Arc<Self>,
         mut template: TaskRecord,
+        parent: Option<Stored<TaskRecord>>,
         tool: String,
         arguments: String,
         patience: Patience,
@@ -45,17 +47,22 @@ impl Service {
         template.trace = interlock_common::telemetry::context::of_request(template.trace.take());
         template.input.clone_from(&tool);
         let call = ExternalCall { tool, arguments, ..ExternalCall::default() };
-        Attendance::hold(self.clone(), template, call, patience).await
+        Attendance::hold(self.clone(), template, parent, call, patience).await
     }
 
-    /// Adds to the commit that creates a call's task.
-    pub(super) async fn admit_call(&self, change: &mut Change, task: &TaskRecord) -> Result<(), ApiError> {
+    /// Adds to the commit that creates a call's task. Its parent is read unless it is given.
+    pub(super) async fn admit_call(
+        &self,
+        change: &mut Change,
+        task: &TaskRecord,
+        parent: Option<Stored<TaskRecord>>,
+    ) -> Result<(), ApiError> {
         if task.is_root() {
             change.audit(&task.id, &task.id, AuditEvent::TaskSubmitted).actor.clone_from(&task.submitter);
             self.distrust_input(change, task);
             return Ok(());
         }
-        let parent = self.namespace.task(&task.parent_id).await?;
+        let parent = if parent.is_some() { parent } else { self.namespace.task(&task.parent_id).await? };
         let parent = parent.filter(|parent| parent.final_output.is_none() && parent.cancelled_by.is_none());
         let parent = parent.ok_or_else(|| {
             ErrorKind::Conflict.error("task_ended", "the task is finished or cancelled; open another")

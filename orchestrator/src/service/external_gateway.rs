@@ -30,7 +30,7 @@ impl Service {
         task.context = self.read_context(&call.context)?;
         // Only this call is in question, and a whitelist can be long.
         task.grant = grants::narrow(&task.grant, std::slice::from_ref(&call.tool));
-        self.attend(task, call.tool, call.arguments, Patience::new(Duration::ZERO, HOLD_MAX)).await
+        self.attend(task, None, call.tool, call.arguments, Patience::new(Duration::ZERO, HOLD_MAX)).await
     }
 
     /// Only subagents reach MCP servers, so one is asked, by a task that makes no call.
@@ -41,7 +41,7 @@ impl Service {
         }
         let task = until_applied(|| async {
             let mut change = self.namespace.change();
-            self.admit_call(&mut change, &task).await?;
+            self.admit_call(&mut change, &task, None).await?;
             self.launch_new(change, task.clone()).await
         });
         let task = task.await?;
