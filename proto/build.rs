@@ -45,7 +45,10 @@ const FIELDS: &[(&str, &str)] = &[
         "SubmitTaskRequest.context Call.arguments CallToolRequest.arguments ReportCallRequest.result
          Approval.arguments EarlierCall.arguments DecideRequest.arguments Doubt.arguments ResolveDoubtRequest.result",
     ),
-    (r#"#[serde(with = "crate::json::optional_text")] #[schema(value_type = Value)]"#, "AuditItem.arguments"),
+    (
+        r#"#[serde(with = "crate::json::optional_text")] #[schema(value_type = Value)]"#,
+        "AuditItem.arguments Call.mcp_result",
+    ),
     (
         r#"#[serde(with = "crate::json::time")] #[schema(value_type = Option<String>, format = DateTime)]"#,
         "Task.created_at Task.ended_at Turn.started_at Turn.ended_at Call.asked_at Call.ended_at Attempt.started_at
@@ -71,7 +74,7 @@ const FIELDS: &[(&str, &str)] = &[
         r#"#[serde(skip_serializing_if = "Option::is_none")]"#,
         "Task.thread Task.parent_id Task.waiting_for Task.settled Task.trace_id Call.error Call.result Call.note
          Call.approval_id Call.doubt_id Call.child_id Call.claim AuditItem.tool AuditItem.call_id AuditItem.key
-         AuditItem.attempt AuditItem.arguments AuditItem.reason AuditItem.subject",
+         AuditItem.attempt AuditItem.arguments AuditItem.reason AuditItem.subject Call.mcp_result",
     ),
 ];
 

@@ -69,6 +69,8 @@ pub enum Outcome {
 pub struct Output {
     pub text: String,
     pub images: Vec<Image>,
+    /// An MCP server's own result as JSON, if it holds more than text and images.
+    pub mcp_result: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

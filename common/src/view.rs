@@ -164,6 +164,7 @@ impl Viewer<'_> {
             error: failure.map(|failure| Problem::new(&failure.code, &failure.result)),
             result: success.map(|success| success.result.clone()),
             images: success.map(|success| success.images.clone()).unwrap_or_default(),
+            mcp_result: success.and_then(|success| success.mcp_result.clone()),
             note: call.finished.as_ref().map(|finished| finished.note.clone()).filter(|note| !note.is_empty()),
             approval_id: call.asked.as_ref().map(|(id, _)| id.clone()),
             doubt_id: call.attempts.last().filter(|_| call.doubted).map(|attempt| attempt.start.token.clone()),

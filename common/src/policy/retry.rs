@@ -35,6 +35,8 @@ pub async fn retry(call: Arc<Approved>, next: Next<Arc<Approved>, Tried>) -> Res
             }
             let mut ending = Ending::succeeded(output.text);
             (ending.finished.images, ending.note.settlement) = (output.images, settlement);
+            // Only an agent that runs elsewhere can use it.
+            ending.finished.mcp_result = output.mcp_result.filter(|_| call.head.call.is_some());
             return Ok(ending);
         }
         Outcome::NeverSent(failure) => (OutcomeKind::NeverSent, failure),

@@ -19,7 +19,7 @@ pub fn tool(offered: OfferedTool) -> Tool {
 
 /// A call that has left, or may have, is never an error while its outcome is open.
 pub fn result(call: Call, site: &str) -> CallToolResult {
-    let Call { id, status, result, error, note, images, approval_id, doubt_id, .. } = call;
+    let Call { id, status, result, error, note, images, mcp_result, approval_id, doubt_id, .. } = call;
     let site = site.trim_end_matches('/');
     let code = error.as_ref().map(|error| &error.code);
     let about = json!({"id": id, "status": status, "code": code, "approval_id": approval_id, "doubt_id": doubt_id});
@@ -35,9 +35,11 @@ pub fn result(call: Call, site: &str) -> CallToolResult {
             (true, text, None)
         }
         (None, None, "in_doubt") => {
+            let id = doubt_id.unwrap_or_default();
             let text = format!(
                 "Pending: the outcome is unknown, so the call may or may not have taken effect. Do not try to get the \
-                 same effect another way. Ask the user to settle it with `interlock doubts --url {site}`. Then {REPEAT}"
+                 same effect another way. Ask the user to settle it at {site}/console/doubts/{id} or with \
+                 `interlock doubts --url {site}`. Then {REPEAT}"
             );
             (false, text, None)
         }
@@ -48,8 +50,16 @@ pub fn result(call: Call, site: &str) -> CallToolResult {
     };
     let text = (!text.is_empty() || (images.is_empty() && note.is_none())).then(|| ContentBlock::text(text));
     let images = images.into_iter().map(|image| ContentBlock::image(image.data, image.media_type));
-    let content = text.into_iter().chain(images).chain(note.map(ContentBlock::text)).collect();
+    let own = mcp_result.and_then(|own| serde_json::from_str::<CallToolResult>(&own).ok());
+    let (mut content, structured) = match own {
+        Some(own) if !own.content.is_empty() => (own.content, own.structured_content),
+        own => (text.into_iter().chain(images).collect(), own.and_then(|own| own.structured_content)),
+    };
+    // Clients that read a structured result may skip the text, and so the note.
+    let structured = structured.filter(|_| note.is_none());
+    content.extend(note.map(ContentBlock::text));
     let mut result = if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
+    result.structured_content = structured;
     result.meta = Some(MetaObject(JsonObject::from_iter([(CALL_KEY.into(), about)])));
     result
 }

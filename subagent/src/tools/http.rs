@@ -143,7 +143,7 @@ impl HttpTool {
         match IMAGE_TYPES.into_iter().find(|media_type| response.has_type(media_type)) {
             Some(media_type) => {
                 let image = Image { media_type: media_type.into(), data: BASE64_STANDARD.encode(body) };
-                Output { text: String::new(), images: vec![image] }
+                Output { images: vec![image], ..Output::default() }
             }
             None => self.reading.output(body),
         }

@@ -21,7 +21,7 @@ impl Reading {
     }
 
     pub fn output(&self, bytes: Vec<u8>) -> Output {
-        Output { text: shorten(self.secrets.text(bytes), self.bytes_max), images: Vec::new() }
+        Output { text: shorten(self.secrets.text(bytes), self.bytes_max), ..Output::default() }
     }
 
     /// Scrubbed before it is cut, so that no half of a secret is left.
@@ -62,5 +62,5 @@ pub fn answer_lost(is_write: bool, why: Failure) -> Outcome {
         return Outcome::Unknown(why);
     }
     let cause = why.reason.split(';').next().unwrap_or_default();
-    Outcome::Done(Output { text: format!("The call succeeded, but {cause}. Do not repeat it."), images: Vec::new() })
+    Outcome::Done(Output { text: format!("The call succeeded, but {cause}. Do not repeat it."), ..Output::default() })
 }

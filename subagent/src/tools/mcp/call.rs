@@ -20,7 +20,8 @@ use interlock_common::{
 };
 use interlock_proto::Image;
 use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, GetMeta};
-use serde_json::Value;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 
@@ -94,7 +95,7 @@ impl McpTool {
             ));
         }
         let is_error = result["isError"] == true;
-        let Output { text, images } = content(result, is_error);
+        let (text, images) = content(result, is_error);
         if is_error {
             let failure = Failure { answer: reading.complaint(text.into()), ..permanent("the tool reported an error") };
             return if self.policy.errors_have_no_effect {
@@ -107,12 +108,17 @@ impl McpTool {
         if result[TOO_LARGE] == true || bytes > reading.bytes_max {
             return outcome::answer_lost(outcome::is_write(&self.policy), reading.too_large());
         }
-        Outcome::Done(Output { text: reading.secrets.scrub(text), images })
+        let whole = whole(result).filter(|whole| whole.len() <= reading.bytes_max);
+        // A secret may have been a number, whose mask is no JSON.
+        let mcp_result = whole
+            .map(|whole| reading.secrets.scrub(whole))
+            .filter(|whole| serde_json::from_str::<IgnoredAny>(whole).is_ok());
+        Outcome::Done(Output { text: reading.secrets.scrub(text), images, mcp_result })
     }
 }
 
 /// A structured result stands for the text, which only repeats it, so that expressions can read its fields.
-fn content(result: &Value, is_error: bool) -> Output {
+fn content(result: &Value, is_error: bool) -> (String, Vec<Image>) {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
     for block in result["content"].as_array().into_iter().flatten() {
         let part = block.get("resource").unwrap_or(block);
@@ -128,7 +134,19 @@ fn content(result: &Value, is_error: bool) -> Output {
     }
     let structured =
         result.get("structuredContent").filter(|value| !value.is_null() && (!is_error || texts.is_empty()));
-    Output { text: structured.map_or_else(|| texts.join("\n"), Value::to_string), images }
+    (structured.map_or_else(|| texts.join("\n"), Value::to_string), images)
+}
+
+/// The result as JSON, if [`content`] does not hold all of it.
+fn whole(result: &Value) -> Option<String> {
+    let (blocks, structured) = (result["content"].as_array()?, &result["structuredContent"]);
+    let is_plain = |block: &Value| block["type"] == "text" || block["type"] == "image";
+    // Revisions before 2026-07-28 take only an object.
+    if structured.is_object() {
+        Some(json!({"content": blocks, "structuredContent": structured}).to_string())
+    } else {
+        (!blocks.iter().all(is_plain)).then(|| json!({"content": blocks}).to_string())
+    }
 }
 
 /// The arguments that a schema's `x-mcp-header` wants in headers too.
