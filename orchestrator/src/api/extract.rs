@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use std::{sync::Arc, time::Duration};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const DISCARDED_BYTES_MAX: usize = 256 << 20;
 
 /// A JSON body. An empty one is `{}`.
 pub struct Body<T>(pub T);
@@ -27,20 +28,26 @@ impl FromRequestParts<Arc<Service>> for Caller {
 }
 
 /// A whole body, within `limits.request_bytes` and a time.
-pub async fn read_body(service: &Service, body: axum::body::Body) -> Result<Bytes, ApiError> {
+pub async fn read_body(service: &Service, mut body: axum::body::Body) -> Result<Bytes, ApiError> {
     let most = service.namespace.config.limits.request_bytes;
-    let too_large = || {
-        ErrorKind::TooLarge
-            .error("request_too_large", format!("the body is over {most} bytes (limits.request_bytes); send less"))
-    };
-    if body.size_hint().lower() > most as u64 {
-        return Err(too_large());
+    if body.size_hint().lower() <= most as u64 {
+        match tokio::time::timeout(BODY_TIMEOUT, Limited::new(&mut body, most).collect()).await {
+            Ok(Ok(body)) => return Ok(body.to_bytes()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => {}
+            Ok(Err(_)) | Err(_) => {
+                return Err(ApiError::malformed("the body did not arrive whole and in time; send it again"));
+            }
+        }
     }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, most).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(_)) | Err(_) => Err(ApiError::malformed("the body did not arrive whole and in time; send it again")),
-    }
+    tokio::spawn(tokio::time::timeout(BODY_TIMEOUT, discard(body)));
+    let why = format!("the body is over {most} bytes (limits.request_bytes); send less");
+    Err(ErrorKind::TooLarge.error("request_too_large", why))
+}
+
+/// If the connection were closed on a caller that is still sending, it would see a broken pipe and not the refusal.
+async fn discard(body: axum::body::Body) {
+    let mut rest = Limited::new(body, DISCARDED_BYTES_MAX);
+    while let Some(Ok(_)) = rest.frame().await {}
 }
 
 impl<T: DeserializeOwned> FromRequest<Arc<Service>> for Body<T> {

@@ -137,3 +137,15 @@ async fn lists_are_filtered_and_paged_without_gaps_or_repeats() {
     let page: Value = api.get("/v1/approvals?limit=4").await.ok();
     assert!(page["items"].as_array().unwrap().len() == 4 && page["next"].is_string());
 }
+
+#[tokio::test]
+async fn a_caller_that_sends_all_of_an_oversized_body_before_it_reads_is_told_why() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    let cluster = deployment(&[]).subagents(0).start().await;
+    let (body, token) = (vec![b' '; 32 << 20], secret("admin"));
+    let length = body.len();
+    let head = format!("POST /v1/tasks HTTP/1.1\r\nauthorization: Bearer {token}\r\ncontent-length: {length}\r\n\r\n");
+    let mut stream = tokio::net::TcpStream::connect(&cluster.orchestrators[0].address).await.unwrap();
+    in_time("the body to be taken", stream.write_all(&[head.as_bytes(), &body].concat())).await.unwrap();
+    assert_has(&BufReader::new(stream).lines().next_line().await.unwrap().unwrap(), " 413 ");
+}
