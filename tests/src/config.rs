@@ -6,7 +6,7 @@ use toml::{Table, Value, toml};
 /// The variable that holds `store.url`, so that each process can be given its own way to Redis.
 pub const STORE_URL: &str = "TEST_STORE_URL";
 
-const TOKENS: [(&str, &[&str]); 7] = [
+const TOKENS: [(&str, &[&str]); 8] = [
     ("admin", &["submit", "approve", "operate"]),
     ("alice", &["submit"]),
     ("bob", &["submit"]),
@@ -14,6 +14,7 @@ const TOKENS: [(&str, &[&str]); 7] = [
     ("second_approver", &["approve"]),
     ("operator", &["operate"]),
     ("worker", &["work"]),
+    ("monitor", &["monitor"]),
 ];
 
 /// Later layers override earlier ones, setting by setting. See [`crate::Cluster`] for what is filled in.

@@ -6,7 +6,7 @@ use reqwest::Method;
 use tonic::Code;
 
 /// Alice submitted the task that the calls are about, and Bob is another submitter. `stranger` is no token of the cluster.
-const TOKENS: [&str; 6] = ["alice", "bob", "approver", "operator", "worker", "stranger"];
+const TOKENS: [&str; 7] = ["alice", "bob", "approver", "operator", "worker", "monitor", "stranger"];
 
 /// Each RPC, its route, and who may call it.
 const CALLS: [(&str, &str, &[&str]); 21] = [
@@ -183,5 +183,13 @@ async fn only_health_is_open_without_a_token() {
     let cluster = deployment(&[]).subagents(0).start().await;
     for (path, status) in [("/healthz", 200), ("/readyz", 200), ("/metrics", 401)] {
         assert_eq!(Answer::to(cluster.api.anonymous(Method::GET, path)).await.status, status, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn metrics_are_for_operators_and_monitors() {
+    let cluster = deployment(&[]).subagents(0).start().await;
+    for (token, status) in TOKENS.into_iter().zip([403, 403, 403, 200, 403, 200, 401]) {
+        assert_eq!(cluster.api.as_token(token).get("/metrics").await.status, status, "{token}");
     }
 }

@@ -130,3 +130,17 @@ async fn a_tree_of_256_finishes_on_one_slot() {
 async fn a_tree_of_256_finishes_on_four_subagents() {
     a_full_tree_finishes(deployment(&[]).subagents(4)).await;
 }
+
+#[tokio::test]
+async fn what_a_tree_reads_from_redis_grows_in_line_with_its_size() {
+    let mut cluster = billing(&[]).await;
+    let bytes_read = async |cluster: &mut Cluster, children: usize| {
+        cluster.redis().command::<()>(&["CONFIG", "RESETSTAT"]).await;
+        let turn = calls((0..children).map(|child| delegate("billing", &format!("child {child}"))));
+        assert_eq!(cluster.play("lead", "root", [turn]).await.children.len(), children);
+        let stats: ::redis::InfoDict = cluster.redis().command(&["INFO", "stats"]).await;
+        stats.get::<usize>("total_net_output_bytes").unwrap() / children
+    };
+    let (small, large) = (bytes_read(&mut cluster, 12).await, bytes_read(&mut cluster, 96).await);
+    assert!(large < 3 * small, "{large} bytes for each of 96 children, and {small} for each of 12");
+}
