@@ -234,6 +234,36 @@ impl SentinelGroup {
         self.demote(old, new).await;
     }
 
+    /// Waits until every other server is in step with the one that the Sentinel names, whatever it decides meanwhile.
+    /// Every server must be running.
+    pub async fn mend(&self) {
+        until("every replica to follow the primary", async || self.try_mend().await.unwrap_or(false)).await;
+    }
+
+    async fn try_mend(&self) -> RedisResult<bool> {
+        let mut states = Vec::new();
+        for server in &self.servers {
+            states.push(server.try_command::<String>(&["INFO", "replication"]).await?);
+        }
+        // Asked last, so that a replica which is just being promoted is not taken for a returning primary.
+        let named: HashMap<String, String> = self.sentinel.try_command(&["SENTINEL", "MASTER", Self::NAME]).await?;
+        let (port, mut whole) = (&named["port"], named["flags"] == "master");
+        let is_settled = whole;
+        for (server, state) in self.servers.iter().zip(states) {
+            if server.port().to_string() == *port {
+                whole &=
+                    state.contains("role:master") && state.matches("state=online").count() == self.servers.len() - 1;
+                continue;
+            }
+            whole &= state.contains("master_link_status:up");
+            if is_settled && state.contains("role:master") {
+                server.try_command::<()>(&["REPLICAOF", "127.0.0.1", port]).await?;
+                server.try_command::<()>(&["CONFIG", "REWRITE"]).await?;
+            }
+        }
+        Ok(whole)
+    }
+
     /// Does at once what the Sentinel would do to a returning primary after some ten seconds.
     pub async fn demote(&self, old: usize, new: usize) {
         self.servers[old].command::<()>(&["REPLICAOF", "127.0.0.1", &self.servers[new].port().to_string()]).await;

@@ -74,6 +74,11 @@ impl World {
         self.state.lock().model_requests.iter().filter(|request| request.input == input).cloned().collect()
     }
 
+    /// Empties what [`Self::asked`] gives, so that a long run does not keep every conversation.
+    pub fn forget_asked(&self) {
+        self.state.lock().model_requests.clear();
+    }
+
     /// The results in the last request for this input: all that the model was told about its calls.
     pub fn told(&self, input: &str) -> Vec<ToolResult> {
         self.asked(input).pop().unwrap_or_else(|| panic!("the model was never asked about {input:?}")).results

@@ -6,7 +6,11 @@ use anyhow::Context;
 use hyper::{HeaderMap, http::request::Parts};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use std::{collections::VecDeque, sync::Arc, time::Instant};
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 #[derive(Clone, Debug)]
 pub struct ToolRequest {
@@ -39,6 +43,7 @@ pub struct Act {
     before: Option<Gate>,
     effect: bool,
     after: Option<Gate>,
+    delay: Option<Duration>,
     /// `None` drops the connection.
     status: Option<u16>,
     retry_after: Option<u32>,
@@ -47,7 +52,7 @@ pub struct Act {
 impl Act {
     /// Takes effect and answers 200.
     pub fn succeed() -> Self {
-        Self { before: None, effect: true, after: None, status: Some(200), retry_after: None }
+        Self { before: None, effect: true, after: None, delay: None, status: Some(200), retry_after: None }
     }
 
     /// Answers with this status, and has no effect.
@@ -67,6 +72,11 @@ impl Act {
 
     pub fn retry_after(self, seconds: u32) -> Self {
         Self { retry_after: Some(seconds), ..self }
+    }
+
+    /// Takes this long between the effect and the answer.
+    pub fn slow(self, delay: Duration) -> Self {
+        Self { delay: Some(delay), ..self }
     }
 
     /// Waits at the gate before the effect.
@@ -171,6 +181,9 @@ impl Tool {
         };
         if let Some(gate) = &act.after {
             gate.pass().await;
+        }
+        if let Some(delay) = act.delay {
+            tokio::time::sleep(delay).await;
         }
         let status = act.status.context("told to hang up")?;
         let body = match (status, answer) {
