@@ -6,15 +6,24 @@ use interlock_proto::{AuditEntry, AuditEvent};
 use opentelemetry::TraceId;
 use std::io::IsTerminal;
 use tracing::Level;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{
+    EnvFilter,
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 
 pub fn start() {
     let filter = EnvFilter::new(variable("RUST_LOG").unwrap_or_else(|| "warn,interlock=info".into()));
+    // Libraries quote whole messages below their warnings, and the MCP one in those too.
+    let ceiling = Targets::new()
+        .with_default(Level::WARN)
+        .with_target("interlock", Level::TRACE)
+        .with_target("rmcp", LevelFilter::OFF);
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     if variable_is("INTERLOCK_LOG_FORMAT", "json") {
-        _ = logs.json().flatten_event(true).try_init();
+        _ = logs.json().flatten_event(true).finish().with(ceiling).try_init();
     } else {
-        _ = logs.with_ansi(std::io::stderr().is_terminal()).try_init();
+        _ = logs.with_ansi(std::io::stderr().is_terminal()).finish().with(ceiling).try_init();
     }
 }
 
