@@ -41,6 +41,7 @@ pub struct Call {
     pub origin: Origin,
     /// From 1; zero before the first turn.
     pub turn: u32,
+    pub proposed_at: u64,
     pub tool: String,
     /// As proposed, or as a person edited them.
     pub arguments: String,
@@ -99,8 +100,9 @@ impl Journal {
                     Some(Purpose::Probe(index)) => Origin::Probe(index),
                     None => return,
                 };
-                let turn = self.turns.len() as u32;
-                self.calls.push(Call { origin, turn, tool: call.tool, arguments: call.arguments, ..Call::default() });
+                let (turn, proposed_at) = (self.turns.len() as u32, self.at);
+                let (tool, arguments) = (call.tool, call.arguments);
+                self.calls.push(Call { origin, turn, proposed_at, tool, arguments, ..Call::default() });
             }
             Some(Step::Call(event)) => self.apply_to_call(event),
             Some(Step::Stopped(stopped)) => self.stopped = Some(stopped.problem),
@@ -112,6 +114,7 @@ impl Journal {
         let (first, turn) = (self.calls.len(), self.turns.len() as u32 + 1);
         self.calls.extend(model.calls.iter().map(|call| Call {
             turn,
+            proposed_at: self.at,
             tool: call.tool.clone(),
             arguments: call.arguments.clone(),
             ..Call::default()
@@ -206,18 +209,19 @@ impl Call {
     /// What the tool receives as `Idempotency-Key`.
     pub fn key(&self, task: &TaskRecord, index: u32) -> Option<String> {
         match self.attempts.last() {
-            Some(attempt) => Some(attempt_key(&attempt.start, task, index)),
+            Some(attempt) => Some(self.attempt_key(&attempt.start, task, index)),
             None => self.finished.as_ref().map(|finished| finished.key.clone()).filter(|key| !key.is_empty()),
         }
     }
-}
 
-pub fn attempt_key(attempt: &Attempted, task: &TaskRecord, index: u32) -> String {
-    match attempt.risk() {
-        Risk::NonIdempotent => keys::header(&attempt.key, attempt.generation),
-        // With its time, since a task's id can come again after the task has expired.
-        Risk::None | Risk::ReadOnly | Risk::Idempotent => {
-            ids::derive(&[&task.id, &format!("{}.{index}", task.created_at)])
+    pub fn attempt_key(&self, attempt: &Attempted, task: &TaskRecord, index: u32) -> String {
+        match attempt.risk() {
+            Risk::NonIdempotent => keys::header(&attempt.key, attempt.generation),
+            // The place alone is not enough. A task's id can come again after the task has expired, and a read can
+            // leave before its turn is durable, so that after a crash another call takes its index.
+            Risk::None | Risk::ReadOnly | Risk::Idempotent => {
+                ids::derive(&[&task.id, &self.tool, &format!("{}.{index}.{}", task.created_at, self.proposed_at)])
+            }
         }
     }
 }

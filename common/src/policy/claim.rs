@@ -11,7 +11,7 @@ use crate::{
     change::Change,
     clock::Deadline,
     ids,
-    journal::{attempt_key, call_step},
+    journal::call_step,
     names,
     record::{Stored, stamp},
     rules::{
@@ -83,7 +83,7 @@ pub async fn claim(call: Arc<Approved>, next: Next<Claimed, Outcome>) -> Result<
     if let Some(key) = &call.key {
         (attempt.key, attempt.generation) = (key.clone(), keys::generation(&call.facts.key) + 1);
     }
-    let header = attempt_key(&attempt, &call.head, call.index);
+    let header = call.look(|stored| stored.attempt_key(&attempt, &call.head, call.index));
     let (audits, step) = (audits(&call, risk, &header), call_step(call.index, Event::Attempted(attempt.clone())));
 
     let mut held = None;
