@@ -27,6 +27,10 @@ impl Change {
         self.commit.guards.push(Guard::Stamp { record, stamp });
     }
 
+    pub fn guard_empty(&mut self, queue: String) {
+        self.commit.guards.push(Guard::Shorter { queue, length: 1 });
+    }
+
     pub fn put(&mut self, record: String, value: &impl Message, ttl_ms: u64) -> Stamp {
         let stamp = ids::number();
         self.commit.writes.push(Write::Put { record, stamp, value: encode(value), ttl_ms });

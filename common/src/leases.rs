@@ -48,6 +48,7 @@ pub async fn evict(namespace: &Namespace, worker: &str, registration: Stamp) -> 
         if held.is_empty() {
             let mut change = namespace.change();
             change.guard(names::worker(worker), ABSENT);
+            change.guard_empty(names::held_by(worker));
             change.dequeue(names::LEASES, worker);
             return namespace.commit(change).await.map(drop);
         }

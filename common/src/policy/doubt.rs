@@ -55,6 +55,7 @@ pub async fn settle(
         return Err(Halt::Again);
     };
     if let Some(verdict) = &doubt.verdict {
+        run.confirm(&call.head, vec![(names::doubt(token), doubt.stamp)]).await?;
         return Ok(ending(call, verdict));
     }
     if !call.look(|call| call.doubted) {

@@ -85,7 +85,12 @@ pub async fn earlier_effect(call: Valid, next: Next<Fresh, Ending>) -> Result<En
         });
         let (name, generation) = (&view::call_id(&call.head.id, call.index), call.key.as_ref().map(|_| generation));
         let asker = Asker { name, root: call.head.root(), joined, generation, schema: call.tool.schema.text() };
-        match approvals::standing(request, &asker, call.run.now()) {
+        let found = approvals::standing(request, &asker, call.run.now());
+        // An approval is confirmed by the claim that spends it.
+        if matches!(found, Standing::Rejected | Standing::Expired | Standing::Edited) {
+            call.run.confirm(&call.head, vec![(names::approval(&facts.request_name), request.stamp)]).await?;
+        }
+        match found {
             // The edit is the later word on these arguments.
             Standing::Rejected | Standing::Expired if editor.is_some() && joined.is_none() => {}
             Standing::Rejected => return Ok(rejected(request)),

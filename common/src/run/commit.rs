@@ -7,7 +7,7 @@ use crate::{
     names,
     record::Stored,
     rules::{doubts, keys, task::TaskExt},
-    store::Outcome,
+    store::{Outcome, Stamp},
 };
 use interlock_proto::{JournalEntry, TaskRecord, Verdict, Witness, journal_entry::Step};
 use std::{mem::take, sync::Arc, time::Duration};
@@ -29,6 +29,13 @@ impl Run {
         let head = Arc::new(task);
         self.state.lock().head = head.clone();
         Ok(head)
+    }
+
+    /// Makes sure that records which were read are durable, since a failover can take back what a read has seen.
+    pub async fn confirm(&self, head: &Head, seen: Vec<(String, Stamp)>) -> Result<(), Halt> {
+        let mut change = self.namespace.change();
+        seen.into_iter().for_each(|(record, stamp)| change.guard(record, stamp));
+        self.commit(head, change, Vec::new()).await
     }
 
     /// Returns once every step so far is durable.

@@ -185,7 +185,8 @@ pub trait Backend: Send + Sync + 'static {
     /// reports its first outcomes; an earlier one changes nothing and fails. A writer is remembered for a day.
     async fn apply(&self, batch: &Batch) -> Result<Vec<Outcome>, StoreError>;
 
-    /// Answers in order. The reads of one call need not see one instant.
+    /// Answers in order. The reads of one call need not see one instant. They may see a commit that is not durable
+    /// yet and that a failover then takes back, so a commit must guard even on what could never change otherwise.
     async fn read(&self, reads: &[Read]) -> Result<Vec<Answer>, StoreError>;
 
     /// Every writer's signals from now on. Ends when the connection does; signals can be missed.

@@ -56,6 +56,7 @@ impl Service {
             let waiters = self.namespace.due(names::waiters(subject), EVER, PAGE).await?;
             if waiters.is_empty() {
                 let mut change = self.namespace.change();
+                change.guard_empty(names::waiters(subject));
                 change.clear_timer(Timer::Wake(subject));
                 return self.apply(change).await.map(drop);
             }

@@ -43,8 +43,10 @@ impl Service {
     }
 
     async fn flag(&self, id: &str, by: &str) -> Result<Option<()>, ApiError> {
-        let live = self.namespace.task(id).await?.filter(|task| task.ended().is_none() && task.cancelled_by.is_none());
-        let Some(mut task) = live else { return Ok(Some(())) };
+        let Some(mut task) = self.namespace.task(id).await? else { return Ok(Some(())) };
+        if task.ended().is_some() || task.cancelled_by.is_some() {
+            return self.confirm(&[task]).await;
+        }
         let mut change = self.namespace.change();
         (task.value.cancelled_by, task.value.lost) = (Some(by.into()), 0);
         change.audit(id, task.root(), AuditEvent::TaskCancelRequested).actor = by.into();
@@ -61,6 +63,13 @@ impl Service {
         change.set_timer(Timer::Cancel(id), 0);
         let is_stalled = task.parked().is_some_and(|parked| parked.reason() == ParkReason::Stalled);
         Ok(self.amend(change, task, is_stalled).await?.then_some(()))
+    }
+
+    /// `None` unless the tasks are durably as they were read. A failover can take back a flag or an end that was seen.
+    async fn confirm(&self, tasks: &[Stored<TaskRecord>]) -> Result<Option<()>, ApiError> {
+        let mut change = self.namespace.change();
+        tasks.iter().for_each(|task| change.guard(names::task(&task.id), task.stamp));
+        Ok((tasks.is_empty() || self.apply(change).await?).then_some(()))
     }
 
     /// Stores a change to a live task's record, and has its subagent see it.
@@ -88,9 +97,13 @@ impl Service {
             until_applied(|| self.withdraw_approvals(task)).await?;
             let by = task.cancelled_by.as_ref().unwrap_or(&task.submitter);
             for ids in self.namespace.pointers(names::children(id)).await?.chunks(CHILDREN_AT_ONCE) {
-                let children = self.namespace.tasks(ids).await?;
-                let live = children.iter().filter(|child| child.ended().is_none());
-                try_join_all(live.map(|child| self.cancel_subtree(&child.id, by))).await?;
+                until_applied(|| async {
+                    let children = self.namespace.tasks(ids).await?.into_iter();
+                    let (ended, live): (Vec<_>, Vec<_>) = children.partition(|child| child.ended().is_some());
+                    try_join_all(live.iter().map(|child| self.cancel_subtree(&child.id, by))).await?;
+                    self.confirm(&ended).await
+                })
+                .await?;
             }
         }
         let mut change = self.namespace.change();

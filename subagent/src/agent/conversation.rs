@@ -4,6 +4,7 @@ use super::{Agent, Agents, LimitedModel};
 use interlock_common::{
     journal::{Call, Journal},
     model::{Chat, Message, ToolResult},
+    names,
     rules::task::TaskExt,
     run::{Halt, Run, Wait},
     view,
@@ -29,6 +30,9 @@ impl Agents {
         let has_started = run.journal(|journal| journal.brief.is_some());
         if let Some(ahead) = earlier.iter().rfind(|earlier| !has_started && earlier.ended().is_none()) {
             return Err(Wait::on_task(ParkReason::Thread, ahead).into());
+        }
+        if !has_started && !earlier.is_empty() {
+            run.confirm(&task, earlier.iter().map(|ended| (names::task(&ended.id), ended.stamp)).collect()).await?;
         }
         let earlier: Vec<_> = earlier.iter().filter(|earlier| earlier.kind() == TaskKind::Agent).collect();
         let journals = || futures::future::try_join_all(earlier.iter().map(|earlier| namespace.journal(earlier)));

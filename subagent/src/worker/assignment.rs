@@ -4,6 +4,7 @@ use super::Worker;
 use crate::agent::Memory;
 use interlock_common::{
     change::Change,
+    names,
     record::Stored,
     rules::task::{self, TaskExt},
     run::{Halt, Head, Run, Wait, earliest},
@@ -36,6 +37,11 @@ impl Worker {
         let mut change = run.namespace.change();
         let phase = match advanced {
             Ok(conclusion) => {
+                // A failover can take back a child's end after it was read.
+                conclusion
+                    .children
+                    .iter()
+                    .for_each(|child| change.guard(names::task(&child.task.id), child.task.stamp));
                 let phase = task::end(&mut change, &head, conclusion.ended);
                 let is_awaited = head.is_root() || head.kind() == TaskKind::Call;
                 let ended = move_to(run, &head, change, phase, &self.orchestrator_id()).await?;
