@@ -1,0 +1,4 @@
+//! Those who use the API.
+
+pub mod clients;
+pub mod people;
