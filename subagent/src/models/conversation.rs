@@ -29,9 +29,14 @@ impl<A: Api> Conversation<A> {
     fn turn(&mut self, turn: &ModelTurn, raw: &str, list: &mut List) {
         let calls = self.replay.calls(&turn.calls, A::is_legal_id);
         let text = Some(turn.text.as_str()).filter(|text| !text.trim_start().is_empty());
+        let says_something = text.is_some() || !calls.is_empty();
+        // The APIs refuse reasoning that leads to nothing, as they do an empty message.
+        if !says_something && !turn.paused {
+            return;
+        }
         if let Some(raw) = (turn.api == A::NAME).then(|| serde_json::from_str(raw).ok()).flatten() {
             A::raw_turn(raw, &calls, list);
-        } else if text.is_some() || !calls.is_empty() {
+        } else if says_something {
             list.0.reserve(turn.text.len() + FRAME_BYTES * (1 + calls.len()));
             A::turn(text, &calls, list);
         }
