@@ -63,6 +63,11 @@ impl ApiError {
         ErrorKind::NotFound.error("not_found", format!("there is no such {what}; check its id"))
     }
 
+    pub fn too_large(bytes_max: usize) -> Self {
+        let message = format!("the request is over {bytes_max} bytes (limits.request_bytes); send less");
+        ErrorKind::TooLarge.error("request_too_large", message)
+    }
+
     pub fn contended() -> Self {
         ErrorKind::Unavailable.error("contended", "others kept changing it at the same moment; try again")
     }

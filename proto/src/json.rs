@@ -7,15 +7,17 @@ pub fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>
 }
 
 /// JSON text as the value itself. Empty is `null`, and text that is not JSON is a string.
+///
+/// So is JSON that a parser gives up on, as for its depth: one such call would make its whole task unreadable.
 pub mod text {
     use serde::{Deserializer, Serialize, Serializer};
-    use serde_json::value::RawValue;
+    use serde_json::{Value, value::RawValue};
 
     pub fn serialize<S: Serializer>(text: &str, to: S) -> Result<S::Ok, S::Error> {
         match serde_json::from_str::<&RawValue>(text) {
-            Ok(value) => value.serialize(to),
+            Ok(value) if text.parse::<Value>().is_ok() => value.serialize(to),
             Err(_) if text.is_empty() => to.serialize_none(),
-            Err(_) => to.serialize_str(text),
+            Ok(_) | Err(_) => to.serialize_str(text),
         }
     }
 

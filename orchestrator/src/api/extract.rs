@@ -1,6 +1,6 @@
 //! Reads the parts of an HTTP request, with errors that name the place.
 
-use crate::{ApiError, Caller, ErrorKind, Service};
+use crate::{ApiError, Caller, Service};
 use axum::{
     extract::{FromRequest, FromRequestParts, Request},
     http::{header, request::Parts},
@@ -40,8 +40,7 @@ pub async fn read_body(service: &Service, mut body: axum::body::Body) -> Result<
         }
     }
     tokio::spawn(tokio::time::timeout(BODY_TIMEOUT, discard(body)));
-    let why = format!("the body is over {most} bytes (limits.request_bytes); send less");
-    Err(ErrorKind::TooLarge.error("request_too_large", why))
+    Err(ApiError::too_large(most))
 }
 
 /// If the connection were closed on a caller that is still sending, it would see a broken pipe and not the refusal.
@@ -57,8 +56,9 @@ impl<T: DeserializeOwned> FromRequest<Arc<Service>> for Body<T> {
         let bytes = read_body(service, request.into_body()).await?;
         let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
             [] => b"{}",
-            json @ [b'{', ..] => json,
-            _ => return Err(ApiError::malformed("the body is not a JSON object; send one, in UTF-8")),
+            // UTF-16 without its mark has a zero after the brace.
+            json @ [b'{', 1..=u8::MAX, ..] if str::from_utf8(json).is_ok() => json,
+            _ => return Err(ApiError::malformed("the body is not a JSON object in UTF-8; send one")),
         };
         serde_json::from_slice(json).map(Self).map_err(|error| {
             let located = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));

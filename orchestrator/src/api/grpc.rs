@@ -1,7 +1,7 @@
 //! The gRPC services: the public API, dispatch, health and reflection.
 
 use crate::{ApiError, Caller, Service, StartError};
-use axum::Router;
+use axum::{Router, extract::State, middleware::map_response_with_state};
 use futures::{StreamExt, TryStreamExt, future::ready, stream::BoxStream};
 use interlock_proto::{
     Approval, ApprovalPage, AuditPage, Call, CallToolRequest, DESCRIPTORS, DecideRequest, DelegateReply,
@@ -13,7 +13,7 @@ use interlock_proto::{
 };
 use std::{sync::Arc, time::Duration};
 use tonic::{
-    Request, Response, Status, Streaming,
+    Code, Request, Response, Status, Streaming,
     service::{Routes, interceptor::InterceptedService},
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
@@ -42,13 +42,22 @@ pub async fn routes(service: &Arc<Service>) -> Result<Router, StartError> {
     let needs_token = move |request: Request<()>| gate.caller(&request).map(|_| request).map_err(Status::from);
     let api = InterlockServer::new(grpc.clone()).max_decoding_message_size(limits.request_bytes);
     let dispatch = DispatchServer::new(grpc).max_decoding_message_size(DISPATCH_BYTES_MIN + limits.arguments_bytes);
-    let routes = Routes::from(Router::new())
+    let api = Routes::from(Router::new()).add_service(InterceptedService::new(api, needs_token.clone()));
+    let api = api.into_axum_router().layer(map_response_with_state(limits.request_bytes, name_the_limit));
+    let routes = Routes::from(api)
         .add_service(health)
-        .add_service(InterceptedService::new(api, needs_token.clone()))
         .add_service(InterceptedService::new(dispatch, needs_token.clone()))
         .add_service(InterceptedService::new(reflection().build_v1()?, needs_token.clone()))
         .add_service(InterceptedService::new(reflection().build_v1alpha()?, needs_token));
     Ok(routes.into_axum_router())
+}
+
+/// tonic refuses a message that is too large by itself, with no code and no word of the setting.
+async fn name_the_limit(State(bytes_max): State<usize>, answer: axum::response::Response) -> axum::response::Response {
+    match Status::from_header_map(answer.headers()) {
+        Some(status) if status.code() == Code::OutOfRange => Status::from(ApiError::too_large(bytes_max)).into_http(),
+        Some(_) | None => answer,
+    }
 }
 
 async fn keep_health(service: Arc<Service>, reporter: HealthReporter) {
