@@ -13,6 +13,7 @@ use std::{
     sync::{Arc, LazyLock},
     time::Duration,
 };
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 const VARIABLES: [&str; 4] = ["args", "result", "context", "call"];
 const TIME_MAX: Duration = Duration::from_millis(250);
@@ -40,6 +41,7 @@ struct Program {
     tree: IdedExpr,
     /// Only these are converted for an evaluation.
     variables: Vec<&'static str>,
+    has_loop: bool,
 }
 
 /// What an expression can see.
@@ -79,7 +81,8 @@ impl Expr {
 
     pub fn value(&self, scope: Scope<'_>) -> Result<Value, ExprError> {
         let program = self.program.as_ref().map_err(|missing| self.error(missing.clone()))?;
-        match catch_unwind(AssertUnwindSafe(|| program.run(scope))) {
+        let run = || catch_unwind(AssertUnwindSafe(|| program.run(scope)));
+        match if program.has_loop { off_the_runtime(run) } else { run() } {
             Ok(Ok(value)) => json::from_cel(&value).ok_or_else(|| self.error("its value has no JSON form".into())),
             Ok(Err(error)) => Err(self.error(self.explain(&error))),
             Err(_) => Err(self.error("the evaluator failed".into())),
@@ -109,6 +112,14 @@ impl Expr {
             Interrupted => format!("it took more than {TIME_MAX:?}; limit the size of lists in the tool's schema"),
             _ => "a value has the wrong type".into(),
         }
+    }
+}
+
+/// A turn's calls could each take [`TIME_MAX`], and meanwhile the lease must be renewed and other tasks must run.
+fn off_the_runtime<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        Ok(_) | Err(_) => work(),
     }
 }
 
@@ -151,7 +162,7 @@ impl Program {
         }
         let variables = VARIABLES.into_iter().filter(|name| references.has_variable(name)).collect();
         arithmetic::substitute(&mut tree);
-        Ok(Self { tree, variables })
+        Ok(Self { has_loop: tree::has_loop(&mut tree), tree, variables })
     }
 
     fn run(&self, scope: Scope<'_>) -> Result<cel::Value, ExecutionError> {

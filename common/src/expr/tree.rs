@@ -24,6 +24,11 @@ fn entry_parts(entry: &mut EntryExpr) -> Vec<&mut IdedExpr> {
     }
 }
 
+/// Whether it has a macro like `all` or `map`.
+pub fn has_loop(tree: &mut IdedExpr) -> bool {
+    matches!(tree.expr, Expr::Comprehension(_)) || parts(tree).into_iter().any(has_loop)
+}
+
 /// The parser limits brackets only, but `a + b + c` nests too, and the evaluator recurses.
 pub fn is_within(tree: &mut IdedExpr, levels: u16) -> bool {
     levels > 0 && parts(tree).into_iter().all(|part| is_within(part, levels - 1))

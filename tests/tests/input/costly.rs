@@ -28,6 +28,23 @@ async fn a_rule_that_runs_out_of_time_lets_nothing_through() {
     assert_eq!((cluster.world.tool("search").count(), cluster.world.bank().count()), (0, 0));
 }
 
+#[tokio::test]
+async fn a_turn_full_of_costly_rules_holds_up_no_other_task_on_a_subagent_with_one_core() {
+    let config =
+        format!("agents.desk.tools = ['search'] \n tools.search = {{ risk = 'read_only', allow = '{CUBIC}' }}");
+    let one_core = Launch::new().env("TOKIO_WORKER_THREADS", "1");
+    let cluster = Cluster::builder(&config).subagents(1).each_subagent(one_core).start().await;
+    let Cluster { api, world, .. } = &cluster;
+    // Half a minute of work.
+    world.script("costly", [calls((0..128).map(|n| call("search", json!({"n": vec![n; 300]}))))]);
+    let costly = api.submit("desk", "costly").await;
+    eventually("its turn", async || !world.asked("costly").is_empty()).await;
+
+    let cheap = cluster.play("desk", "cheap", (0..3).map(|n| call("search", json!({"n": [n]})))).await;
+    assert_task(&cheap, "completed", &["succeeded"; 3]);
+    assert_eq!((api.task(&costly).await.status.as_str(), world.asked("costly").len()), ("running", 1));
+}
+
 /// Comparing each pair of items would take billions of steps.
 #[tokio::test]
 async fn unique_items_are_checked_in_a_long_list() {
