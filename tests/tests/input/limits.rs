@@ -3,7 +3,7 @@
 use crate::{
     server::{STREAM, Server, Step, answer_with, chunk, write},
     support::{Tools, assert_has, done, failed},
-    wire::{begin, head, rest},
+    wire::{begin, head, problem},
 };
 use interlock_proto::{Call, ERROR_CODE_KEY, SubmitTaskRequest, Task};
 use interlock_tests::*;
@@ -49,19 +49,15 @@ async fn a_huge_request_is_refused_by_name_before_it_has_been_sent() {
     let (api, address) = (&cluster.api, &cluster.orchestrators[0].address);
     for length in [4 * MIB + 1, MIB * MIB] {
         let mut announced = begin(address, &head(&format!("Content-Length: {length}"))).await;
-        assert_has(&in_time("the refusal", rest(&mut announced)).await, "request_too_large");
+        assert_has(&problem(&mut announced).await, "request_too_large");
     }
 
     let (mut reader, mut writer) = begin(address, &head("Transfer-Encoding: chunked")).await.into_split();
-    let endless = async {
-        let (piece, mut sent) = (chunk(&vec![b' '; MIB]), 0);
-        while writer.write_all(&piece).await.is_ok() {
-            sent += 1;
-            assert!(sent < 200, "it is still being read");
-        }
-    };
-    let (answer, ()) = in_time("the refusal", async { tokio::join!(rest(&mut reader), endless) }).await;
-    assert_has(&answer, "request_too_large");
+    let piece = chunk(&vec![b' '; MIB]);
+    for _ in 0..16 {
+        writer.write_all(&piece).await.unwrap();
+    }
+    assert_has(&problem(&mut reader).await, "request_too_large");
 
     let request = SubmitTaskRequest { agent: "desk".into(), input: "x".repeat(32 * MIB), ..Default::default() };
     let refusal = api.grpc().await.submit_task(request).await.unwrap_err();

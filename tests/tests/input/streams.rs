@@ -1,12 +1,16 @@
 //! A model's stream that was damaged on its way. Those that are only cut into chunks are tested with the edges.
 
 use crate::{
-    apis::{APIS, Turn, accept, brief, open, start},
+    apis::{APIS, Turn, accept, brief, items, start},
     random::{self, cases},
     server::{STREAM, Server, Step, chunk},
 };
 use fastrand::Rng;
-use interlock_common::model::{Message, ToolResult};
+use interlock_common::{
+    config::Config,
+    model::{Message, ToolResult},
+};
+use interlock_subagent::models;
 use interlock_tests::{Value, in_time, json};
 
 fn turn(random: &mut Rng) -> Turn {
@@ -46,15 +50,24 @@ fn damaged(random: &mut Rng, mut events: Vec<String>) -> Vec<Step> {
     vec![Step::Write(STREAM.bytes().chain(chunks).chain(chunk(b"")).collect())]
 }
 
+/// A block of a new type goes back as it came and gets no result, so only its API could judge the request.
+fn has_call_of_unknown_type(raw: &str) -> bool {
+    let is_call = |block: &Value| block["type"] == "tool_use" || block["type"] == "function_call";
+    items(&raw.parse().unwrap_or_default()).iter().any(|block| block.get("name").is_some() && !is_call(block))
+}
+
 #[tokio::test]
 async fn a_damaged_stream_gives_an_error_or_a_turn_that_the_api_takes_back() {
     for api in APIS {
         let (server, brief) = (Server::giving(Vec::new()).await, brief(&json!({"type": "object"})));
+        let config = format!("models.m = {{ api = '{api}', model = 'x', api_key = 'k', base_url = '{}' }}", server.url);
+        let model = models::connect("m", &Config::parse(&config, ".").unwrap().models["m"]).unwrap();
         let (mut turns, mut errors) = (0, 0);
-        for mut case in cases(80) {
+        for mut case in cases(150) {
             let events = turn(&mut case.random).events(api, &mut case.random);
             server.give(damaged(&mut case.random, events));
-            let mut chat = open(api, &server.url, "", &brief);
+            let mut chat = model.clone().open(&brief);
+            chat.push(Message::User("Pay."));
             let Ok(turn) = in_time("the turn", chat.complete(0)).await else {
                 errors += 1;
                 continue;
@@ -74,7 +87,9 @@ async fn a_damaged_stream_gives_an_error_or_a_turn_that_the_api_takes_back() {
             });
             server.give(Turn::saying("Done.").streamed(api));
             assert_eq!(chat.complete(0).await.unwrap().text, "Done.");
-            assert_eq!(accept(api, &server.last().json()).len(), turn.calls.len(), "{api} {turn:?}");
+            if !has_call_of_unknown_type(&turn.raw) {
+                assert_eq!(accept(api, &server.last().json()).len(), turn.calls.len(), "{api} {turn:?}");
+            }
         }
         assert!(turns > 10 && errors > 10, "{api} {turns} {errors}");
     }

@@ -1,6 +1,6 @@
 //! HTTP written by hand, for what a client library would not send.
 
-use interlock_tests::secret;
+use interlock_tests::{in_time, secret};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -19,6 +19,15 @@ pub async fn begin(address: &str, text: &str) -> TcpStream {
     stream.set_nodelay(true).unwrap();
     stream.write_all(text.as_bytes()).await.unwrap();
     stream
+}
+
+/// An answer up to the end of its flat JSON object, whether or not the connection stays open.
+pub async fn problem(stream: &mut (impl AsyncReadExt + Unpin)) -> String {
+    let mut bytes = Vec::new();
+    while !bytes.ends_with(b"}") {
+        bytes.push(in_time("the answer", stream.read_u8()).await.unwrap());
+    }
+    String::from_utf8(bytes).unwrap()
 }
 
 /// All that arrives until the server closes or resets the connection.
