@@ -55,7 +55,7 @@ async fn every_examples_configuration_passes_check_with_no_remark_but_its_variab
 }
 
 #[tokio::test]
-async fn every_configuration_in_the_manual_loads_alone_or_after_the_first_of_its_page() {
+async fn every_configuration_in_the_manual_loads_alone_or_with_the_rest_of_its_page() {
     let check = async |config: &str| Project::with(config).run(&["check"]).await;
     let mut loaded = 0;
     for page in within("").chain(within("docs")).filter(|path| path.extension().is_some_and(|it| it == "md")) {
@@ -63,7 +63,7 @@ async fn every_configuration_in_the_manual_loads_alone_or_after_the_first_of_its
         let configs: Vec<_> = code_blocks(&text).filter(|block| block.0 == "toml").map(|block| block.1).collect();
         for config in &configs {
             let alone = check(config).await;
-            let loads = alone.code == 0 || check(&format!("{}{config}", configs[0])).await.code == 0;
+            let loads = alone.code == 0 || check(&configs.concat()).await.code == 0;
             assert!(loads, "{page:?}:\n{config}\n{}", alone.err);
             loaded += 1;
         }

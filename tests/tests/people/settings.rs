@@ -47,14 +47,9 @@ async fn an_orchestrator_names_a_secret_that_it_cannot_use_without_showing_it() 
 }
 
 #[test]
-fn the_manuals_examples_load_and_it_names_every_webhook() {
-    let manuals = [include_str!("../../../docs/notifications.md"), include_str!("../../../docs/approvals.md")];
-    for manual in manuals {
-        let examples = manual.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        let config = Config::parse(&examples.collect::<String>(), ".").unwrap();
-        assert!(!config.tokens.is_empty());
-    }
+fn the_manual_names_every_webhook() {
+    let manual = include_str!("../../../docs/notifications.md");
     for kind in interlock_common::rules::outbox::webhook_types() {
-        assert!(manuals[0].contains(&format!("`{kind}`")), "{kind}");
+        assert!(manual.contains(&format!("`{kind}`")), "{kind}");
     }
 }
