@@ -1,7 +1,7 @@
 //! Commands in a real terminal, which util-linux's `script` provides.
 
 use crate::project::{BINARY, Project};
-use interlock_tests::{Gate, call, in_time, json};
+use interlock_tests::{Answer, Api, Gate, call, in_time, json};
 use std::process::Stdio;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -26,11 +26,11 @@ impl Terminal {
         Self { script: command.kill_on_drop(true).spawn().expect("`script`, from util-linux"), unread: Vec::new() }
     }
 
-    pub async fn sees(&mut self, text: &str) {
+    /// Returns what came before it.
+    pub async fn sees(&mut self, text: &str) -> String {
         loop {
             if let Some(at) = self.unread.windows(text.len()).position(|window| window == text.as_bytes()) {
-                self.unread.drain(..at + text.len());
-                return;
+                return String::from_utf8(self.unread.drain(..at + text.len()).take(at).collect()).unwrap();
             }
             let read = in_time(text, self.script.stdout.as_mut().unwrap().read_buf(&mut self.unread)).await.unwrap();
             assert!(read > 0, "no {text:?} in: {}", String::from_utf8_lossy(&self.unread));
@@ -88,5 +88,20 @@ async fn the_demo_takes_no_for_an_answer() {
     terminal.answers("Approve?", "n\n").await;
     terminal.answers("Why?", "\n").await;
     terminal.sees("INV-1042  0 payments").await;
+    terminal.exits(0).await;
+}
+
+#[tokio::test]
+async fn the_demo_keeps_serving_for_someone_who_has_opened_its_console() {
+    let project = Project::empty();
+    let mut terminal = Terminal::open(&project, "demo");
+    terminal.sees("in the console: ").await;
+    let api = Api::new(&terminal.sees("/console/sign-in?code=").await, "");
+    let code = terminal.sees("\r\n").await;
+    Answer::to(api.anonymous(axum::http::Method::POST, "/console/sign-in").form(&[("code", code)])).await;
+    terminal.answers("Approve?", "y\n").await;
+    terminal.sees("until you press Enter").await;
+    assert_eq!(api.get("/console/sign-in").await.status, 200);
+    terminal.answers(".", "\n").await;
     terminal.exits(0).await;
 }

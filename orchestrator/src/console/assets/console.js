@@ -20,6 +20,15 @@ function say(id, text) {
   if (place && place.textContent !== text) place.textContent = text;
 }
 
+/** @type {(text: string, tone: "good" | "bad") => void} */
+function toast(text, tone) {
+  say("toast", text);
+  document.getElementById("toast")?.setAttribute("class", tone);
+  clearTimeout(toastTimer);
+  // Bad news stays until the next action, lest a card that has gone be taken for a decision that counted.
+  if (tone === "good") toastTimer = setTimeout(() => say("toast", ""), 4000);
+}
+
 /** @type {(response: Response) => Promise<Document>} */
 async function pageOf(response) {
   return new DOMParser().parseFromString(await response.text(), "text/html");
@@ -132,23 +141,25 @@ async function send(form, button) {
   const { confirm: question, done = "" } = button.dataset;
   if (form.hasAttribute("data-sending") || (question && !confirm(question))) return;
   form.setAttribute("data-sending", "");
-  let problem = "";
+  // An update may take the form away before its answer comes.
+  const isOnTaskPage = form.closest("#task") !== null;
+  let [problem, isOvertaken] = ["", false];
   try {
     const fields = /** @type {string[][]} */ ([...new FormData(form, button)]);
     const response = await fetch(button.formAction, { method: "POST", body: new URLSearchParams(fields) });
     if (response.ok) {
       form.reset();
-      say("toast", done);
-      clearTimeout(toastTimer);
-      toastTimer = setTimeout(() => say("toast", ""), 4000);
+      toast(done, "good");
       // A retry is a new task, and a task's page follows the work there.
-      if (form.closest("#task") && response.url !== location.origin + location.pathname) location.assign(response.url);
+      if (isOnTaskPage && response.url !== location.origin + location.pathname) location.assign(response.url);
     } else {
       problem = (await pageOf(response)).getElementById("problem")?.textContent ?? `It failed with ${response.status}.`;
+      isOvertaken = response.status === 409;
     }
   } catch {
     problem = "No answer came, so this may or may not be recorded. It is safe to send it again.";
   }
+  if (problem && (isOvertaken || !form.isConnected)) toast(problem, "bad");
   form.querySelector(".problem")?.replaceChildren(problem);
   form.removeAttribute("data-sending");
   look();

@@ -1,13 +1,15 @@
 //! An approval: its card, its own page, and deciding it.
 
-use super::{Place, cause, headline, led_to_it, read_in_full};
+use super::{Place, headline, read_in_full, task_if_kept};
 use crate::{
     ApiError,
     api::extract::Path,
     console::{
         guard::{Visit, Visitor},
         parts::{
-            action_form, arguments, badge, fact,
+            action_form, arguments, badge,
+            causes::Causes,
+            fact,
             frame::{INBOX, Page},
             task_path,
             text::{sentence, shown, when},
@@ -17,7 +19,7 @@ use crate::{
 };
 use axum::response::Redirect;
 use interlock_common::{config::Role, wording::length};
-use interlock_proto::{Approval, DecideRequest, EarlierCall, Task};
+use interlock_proto::{Approval, DecideRequest, EarlierCall};
 use maud::{Markup, html};
 
 const URGENT_MS: u64 = 3_600_000;
@@ -28,10 +30,11 @@ fn path(id: &str) -> String {
 
 pub async fn show(visit: Visit, Path(id): Path<String>) -> Result<Page, ApiError> {
     let approval = visit.service.get_approval(&visit.caller, &id).await?;
-    let task = cause(&visit, &approval.task_id).await?;
+    let task = task_if_kept(&visit, &approval.task_id, true).await?;
+    let causes = Causes::read(&visit, vec![[&approval.root_id, &approval.task_id]]).await?;
     let body = html! {
         header.heading { div { a.back href=(INBOX.path) { "Inbox" } h1 { "Approval" } } }
-        (card(&visit, &approval, task.as_ref(), Place::OwnPage))
+        (card(&visit, &approval, &causes, Place::OwnPage))
         @if let Some(task) = &task { (timeline(&visit, task, 0)) }
     };
     Ok(Page::new("Approval", Some(INBOX), body))
@@ -55,7 +58,7 @@ pub async fn reject(visit: Visit, Path(id): Path<String>) -> Result<Redirect, Ap
     Ok(Redirect::to(&path(&visit.service.reject(&visit.caller, request).await?.id)))
 }
 
-pub fn card(visitor: &Visitor, approval: &Approval, task: Option<&Task>, place: Place) -> Markup {
+pub fn card(visitor: &Visitor, approval: &Approval, causes: &Causes, place: Place) -> Markup {
     let Approval { id, tool, earlier, approved_by, approvals_needed, .. } = approval;
     let is_pending = approval.status == "pending";
     let is_whole = place == Place::OwnPage
@@ -74,7 +77,7 @@ pub fn card(visitor: &Visitor, approval: &Approval, task: Option<&Task>, place: 
                 div { (if is_whole { arguments::exact(&approval.arguments) } else { read_in_full(&path(id)) }) }
                 dl.facts {
                     (fact("Why a person is asked", sentence(&approval.reason)))
-                    (led_to_it(task))
+                    (causes.of(&approval.root_id, &approval.task_id))
                     @if *approvals_needed > 1 {
                         (fact("Approved by", html! {
                             (approved_by.len()) " of " (approvals_needed)
@@ -86,7 +89,10 @@ pub fn card(visitor: &Visitor, approval: &Approval, task: Option<&Task>, place: 
                 }
             }
             @if let Some(earlier) = earlier.as_ref().filter(|_| is_whole) { (earlier_call(earlier, approval)) }
-            @if is_pending && is_whole && visitor.caller.has(Role::Approve) { (decision(visitor, approval)) }
+            @if is_pending && is_whole {
+                @if visitor.caller.has(Role::Approve) { (decision(visitor, approval)) }
+                @else { small { "Deciding this needs a token with the role " code { "approve" } "." } }
+            }
         }
     }
 }

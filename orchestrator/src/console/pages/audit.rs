@@ -39,7 +39,9 @@ pub async fn show(visit: Visit) -> Result<Page, ApiError> {
         }))
         form.filters.wide #filters {
             @for (name, (label, kind)) in FILTERS.into_iter().zip(LABELS) {
-                label.field { span { (label) } input type=(kind) name=(name) value=(visit.fields.get(name)) autocapitalize="off"; }
+                label.field {
+                    span { (label) } input type=(kind) name=(name) value=(visit.fields.get(name)) autocapitalize="off";
+                }
             }
             button { "Filter" }
         }
@@ -68,12 +70,16 @@ fn row(item: &AuditItem) -> Markup {
                 @if let Some(tool) = &item.tool { code { (clipped(tool, 128)) } " " }
                 @if let Some(attempt) = item.attempt { small { "attempt " (attempt) } " " }
                 @if let Some(key) = &item.key {
-                    a.key href=(link(AUDIT.path, [("key", key.as_str())])) title=(key) { "key " (short(key)) }
+                    a.key href=(link(AUDIT.path, [("key", key.as_str())])) title=(key) {
+                        "key " (short(key))
+                    }
                 }
                 @if let Some(reason) = &item.reason { p { (clipped(reason, 1024)) } }
                 @if let Some(arguments) = &item.arguments { p.quiet { code { (clipped(arguments, 1024)) } } }
             }
-            td.tight { a href=(task_path(&item.task_id)) { code { (short(&item.task_id)) } } }
+            td.tight {
+                @if !item.task_id.is_empty() { a href=(task_path(&item.task_id)) { code { (short(&item.task_id)) } } }
+            }
         }
     }
 }

@@ -1,13 +1,15 @@
 //! A call in doubt: its card, its own page, and a person's verdict.
 
-use super::{Place, cause, headline, led_to_it, read_in_full};
+use super::{Place, headline, read_in_full, task_if_kept};
 use crate::{
     ApiError,
     api::extract::Path,
     console::{
         guard::{Visit, Visitor},
         parts::{
-            action_form, arguments, badge, fact,
+            action_form, arguments, badge,
+            causes::Causes,
+            fact,
             frame::{INBOX, Page},
             text::{sentence, shown, when},
             timeline::timeline,
@@ -15,7 +17,7 @@ use crate::{
     },
 };
 use axum::response::Redirect;
-use interlock_proto::{Doubt, ResolveDoubtRequest, Task};
+use interlock_proto::{Doubt, ResolveDoubtRequest};
 use maud::{Markup, html};
 
 fn path(id: &str) -> String {
@@ -24,10 +26,11 @@ fn path(id: &str) -> String {
 
 pub async fn show(visit: Visit, Path(id): Path<String>) -> Result<Page, ApiError> {
     let doubt = visit.service.get_doubt(&visit.caller, &id).await?;
-    let task = cause(&visit, &doubt.task_id).await?;
+    let task = task_if_kept(&visit, &doubt.task_id, true).await?;
+    let causes = Causes::read(&visit, vec![[&doubt.root_id, &doubt.task_id]]).await?;
     let body = html! {
         header.heading { div { a.back href=(INBOX.path) { "Inbox" } h1 { "Call in doubt" } } }
-        (card(&visit, &doubt, task.as_ref(), Place::OwnPage))
+        (card(&visit, &doubt, &causes, Place::OwnPage))
         @if let Some(task) = &task { (timeline(&visit, task, 0)) }
     };
     Ok(Page::new("Call in doubt", Some(INBOX), body))
@@ -39,20 +42,23 @@ pub async fn resolve(visit: Visit, Path(id): Path<String>) -> Result<Redirect, A
     Ok(Redirect::to(&path(&doubt.id)))
 }
 
-pub fn card(visitor: &Visitor, doubt: &Doubt, task: Option<&Task>, place: Place) -> Markup {
+pub fn card(visitor: &Visitor, doubt: &Doubt, causes: &Causes, place: Place) -> Markup {
     let (is_open, path) = (doubt.status == "open", path(&doubt.id));
     let is_whole = place == Place::OwnPage || arguments::fit_a_list(&doubt.arguments);
     let is_too_early = visitor.service.namespace.now() <= doubt.deniable_at;
     let resolve = format!("{path}/resolve");
+    // Neither button stands out: this is a question of fact, and has no usual answer.
     let verdict = html! {
         textarea name="result" rows="1" placeholder="If it happened, its result (optional)" aria-label="Result" {}
         button formaction=(resolve) name="happened" value="false" data-done="Recorded as not having happened."
             disabled[is_too_early] { "It did not happen" }
-        button.primary formaction=(resolve) name="happened" value="true" data-done="Recorded as having happened." {
+        button formaction=(resolve) name="happened" value="true" data-done="Recorded as having happened." {
             "It happened"
         }
         @if is_too_early {
-            small { "The request may still be on its way. You can say that it did not happen " (when(doubt.deniable_at)) "." }
+            small {
+                "The request may still be on its way. You can say that it did not happen " (when(doubt.deniable_at)) "."
+            }
         }
     };
     html! {
@@ -70,8 +76,10 @@ pub fn card(visitor: &Visitor, doubt: &Doubt, task: Option<&Task>, place: Place)
                 }
                 dl.facts {
                     (fact("Why the outcome is unknown", sentence(&doubt.reason)))
-                    @if let Some(probe) = &doubt.probe { (fact("What the probe saw, which is not proof", sentence(probe))) }
-                    (led_to_it(task))
+                    @if let Some(probe) = &doubt.probe {
+                        (fact("What the probe saw, which is not proof", sentence(probe)))
+                    }
+                    (causes.of(&doubt.root_id, &doubt.task_id))
                 }
             }
             @if is_open && is_whole { (action_form(visitor, &doubt.id, verdict)) }

@@ -1,11 +1,12 @@
 //! All that needs a person. It reads one page of each queue, however long they are.
 
-use super::{Place, approvals, doubts, task};
+use super::{Place, approvals, doubts, task, task_if_kept};
 use crate::{
     ApiError,
     console::{
         guard::{Visit, Visitor},
         parts::{
+            causes::Causes,
             empty,
             frame::{INBOX, Page, TASKS},
             heading, icons, link, pager,
@@ -14,7 +15,8 @@ use crate::{
     },
 };
 use axum::response::{IntoResponse, Redirect, Response};
-use interlock_proto::{Approval, Doubt, ListRequest, ListTasksRequest};
+use futures::future::try_join_all;
+use interlock_proto::{ListRequest, ListTasksRequest};
 use maud::{Markup, html};
 
 const CARDS_A_PAGE: u32 = 20;
@@ -60,7 +62,8 @@ pub async fn show(visit: Visit) -> Result<Response, ApiError> {
                 @if chosen.is_some() {
                     (pager(&visit, INBOX.path, &["kind"], next.as_deref()))
                 } @else if let Some(next) = &next {
-                    nav.pager { a.button href=(link(INBOX.path, [("kind", queue.name), ("cursor", next)])) rel="next" { "More of these" } }
+                    @let more = link(INBOX.path, [("kind", queue.name), ("cursor", next)]);
+                    nav.pager { a.button href=(more) rel="next" { "More of these" } }
                 }
             }
         });
@@ -94,23 +97,22 @@ async fn cards(visitor: &Visitor, kind: Kind, cursor: &str) -> Result<(Markup, O
     Ok(match kind {
         Kind::Approvals => {
             let page = service.list_approvals(caller, request).await?;
-            let tasks =
-                service.summarize_tasks(caller, page.items.iter().map(|it| it.task_id.clone()).collect()).await?;
-            let card = |it: &Approval| approvals::card(visitor, it, tasks.get(&it.task_id), Place::Inbox);
-            (html! { @for it in &page.items { (card(it)) } }, page.next)
+            let causes =
+                Causes::read(visitor, page.items.iter().map(|it| [&it.root_id, &it.task_id]).collect()).await?;
+            (html! { @for it in &page.items { (approvals::card(visitor, it, &causes, Place::Inbox)) } }, page.next)
         }
         Kind::Doubts => {
             let page = service.list_doubts(caller, request).await?;
-            let tasks =
-                service.summarize_tasks(caller, page.items.iter().map(|it| it.task_id.clone()).collect()).await?;
-            let card = |it: &Doubt| doubts::card(visitor, it, tasks.get(&it.task_id), Place::Inbox);
-            (html! { @for it in &page.items { (card(it)) } }, page.next)
+            let causes =
+                Causes::read(visitor, page.items.iter().map(|it| [&it.root_id, &it.task_id]).collect()).await?;
+            (html! { @for it in &page.items { (doubts::card(visitor, it, &causes, Place::Inbox)) } }, page.next)
         }
         Kind::Halfway => {
             let ListRequest { limit, cursor, .. } = request;
             let request = ListTasksRequest { status: "attention".into(), limit, cursor, ..ListTasksRequest::default() };
             let page = service.list_tasks(caller, request).await?;
-            (html! { @for it in &page.items { (task::card(visitor, it)) } }, page.next)
+            let trees = try_join_all(page.items.iter().map(|it| task_if_kept(visitor, &it.id, false))).await?;
+            (html! { @for it in trees.iter().flatten() { (task::card(visitor, it)) } }, page.next)
         }
     })
 }

@@ -9,13 +9,7 @@ pub mod task;
 pub mod tasks;
 pub mod tools;
 
-use super::{
-    guard::Visitor,
-    parts::{
-        fact, task_path,
-        text::{clipped, shown},
-    },
-};
+use super::{guard::Visitor, parts::text::shown};
 use crate::{ApiError, ErrorKind};
 use interlock_proto::{GetTaskRequest, Task};
 use maud::{Markup, html};
@@ -31,13 +25,13 @@ pub enum Place {
     OwnPage,
 }
 
-async fn task_in_detail(visitor: &Visitor, id: &str) -> Result<Task, ApiError> {
-    visitor.service.get_task(&visitor.caller, GetTaskRequest { id: id.into(), detail: true, wait: false }).await
+async fn read_task(visitor: &Visitor, id: &str, detail: bool) -> Result<Task, ApiError> {
+    visitor.service.get_task(&visitor.caller, GetTaskRequest { id: id.into(), detail, wait: false }).await
 }
 
-/// The task behind an approval or a doubt, either of which may outlast it.
-async fn cause(visitor: &Visitor, task_id: &str) -> Result<Option<Task>, ApiError> {
-    match task_in_detail(visitor, task_id).await {
+/// A task may be removed between two reads, and an approval or a doubt may outlast its own.
+async fn task_if_kept(visitor: &Visitor, id: &str, detail: bool) -> Result<Option<Task>, ApiError> {
+    match read_task(visitor, id, detail).await {
         Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
         found => found.map(Some),
     }
@@ -47,17 +41,6 @@ async fn cause(visitor: &Visitor, task_id: &str) -> Result<Option<Task>, ApiErro
 fn headline(tool: &str, summary: &str) -> Markup {
     let is_stated = !summary.is_empty() && !summary.starts_with(&format!("{tool} {{"));
     html! { @if is_stated { (shown(summary)) } @else { "Call " (shown(tool)) } }
-}
-
-fn led_to_it(task: Option<&Task>) -> Markup {
-    html! {
-        @if let Some(task) = task {
-            (fact("What led to it", html! {
-                @if !task.input.is_empty() { q { (clipped(&task.input, 280)) } " " }
-                a href=(task_path(&task.id)) { (task.agent) "'s task for " (task.submitter) }
-            }))
-        }
-    }
 }
 
 /// In place of arguments that are too long for the inbox, where the call then cannot be decided.

@@ -29,7 +29,10 @@ pub async fn show(visit: Visit) -> Result<Page, ApiError> {
                     @for it in &subagents {
                         tr id={ "subagent-" (it.id) } {
                             td.lead { strong { (clipped(&it.name, 128)) } " " code.quiet { (short(&it.id)) } }
-                            td.tight { progress value=(it.running) max=(it.slots) aria-hidden="true" {} (it.running) " of " (it.slots) }
+                            td.tight {
+                                progress value=(it.running) max=(it.slots) aria-hidden="true" {}
+                                (it.running) " of " (it.slots)
+                            }
                             td { (clipped(&it.agents.join(", "), 1024)) }
                             td.tight.quiet { (when(it.started_at)) }
                         }

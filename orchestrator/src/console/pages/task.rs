@@ -1,6 +1,6 @@
 //! One task: its page, its card in the inbox, and the orders that it takes.
 
-use super::{task_in_detail, unknown};
+use super::{read_task, unknown};
 use crate::{
     ApiError,
     api::extract::Path,
@@ -16,15 +16,19 @@ use crate::{
     },
 };
 use axum::response::Redirect;
-use interlock_common::{config::Role, wording::length};
-use interlock_proto::{Task, Usage};
+use interlock_common::{
+    config::{Risk, Role},
+    wording::length,
+};
+use interlock_proto::{Call, Task, Usage};
 use maud::{Markup, html};
 
 const TEXT_BYTES: usize = 64 << 10;
 const REQUESTS_MAX: usize = 20;
+const WRITES_LISTED: usize = 5;
 
 pub async fn show(visit: Visit, Path(id): Path<String>) -> Result<Page, ApiError> {
-    let task = task_in_detail(&visit, &id).await?;
+    let task = read_task(&visit, &id, true).await?;
     let mut usage = Usage::default();
     tree(&task).into_iter().for_each(|task| usage += task.usage.unwrap_or_default());
     let template = visit.service.namespace.config.server.trace_url.as_ref().and_then(|url| url.resolve("").ok());
@@ -39,7 +43,9 @@ pub async fn show(visit: Visit, Path(id): Path<String>) -> Result<Page, ApiError
                 h1 { (task.agent) " " span.quiet { (short(&task.id)) } " " (status(&task)) }
             }
             div.links {
-                @if let Some(trace) = trace { a.button href=(trace) target="_blank" rel="noreferrer" { "Open the trace" } }
+                @if let Some(trace) = trace {
+                    a.button href=(trace) target="_blank" rel="noreferrer" { "Open the trace" }
+                }
                 @if visit.caller.require(AUDIT.roles).is_ok() {
                     a.button href=(link(AUDIT.path, [("task_id", task.id.as_str())])) { "Audit log" }
                 }
@@ -49,7 +55,9 @@ pub async fn show(visit: Visit, Path(id): Path<String>) -> Result<Page, ApiError
             dl.facts.figures {
                 (fact("Submitted by", shown(&task.submitter)))
                 (fact("Started", when(task.created_at)))
-                @if task.has_ended() { (fact("Took", html! { (length(task.ended_at.saturating_sub(task.created_at))) })) }
+                @if task.has_ended() {
+                    (fact("Took", html! { (length(task.ended_at.saturating_sub(task.created_at))) }))
+                }
                 (fact("Tokens in", html! {
                     (number(usage.input_tokens))
                     @if usage.cache_read_tokens > 0 { " " small { (number(usage.cache_read_tokens)) " cached" } }
@@ -94,12 +102,32 @@ pub fn card(visitor: &Visitor, task: &Task) -> Markup {
                 h3 { a href=(path) { (title(task)) } }
             }
             div.halves {
-                dl.facts { (outcome(task, 280)) }
-                dl.facts {
-                    (fact("What took effect", html! { a href={ (path) "#timeline" } { "Each call of " (task.agent) "'s task for " (task.submitter) } }))
-                }
+                (writes(visitor, task))
+                dl.facts { (outcome(task, 280)) (fact("Submitted by", shown(&task.submitter))) }
             }
             (orders(visitor, task))
+        }
+    }
+}
+
+/// What took effect and what did not: the tree's calls, but for reads and delegations.
+fn writes(visitor: &Visitor, task: &Task) -> Markup {
+    let calls = tree(task).into_iter().flat_map(|task| &task.calls);
+    let config = &visitor.service.namespace.config;
+    let is_read = |call: &Call| config.policy(&call.tool).is_some_and(|policy| policy.risk() == Risk::ReadOnly);
+    let writes: Vec<_> = calls.filter(|call| call.child_id.is_none() && !is_read(call)).collect();
+    html! {
+        div.writes {
+            @for call in writes.iter().take(WRITES_LISTED) {
+                div {
+                    p { code { (clipped(&call.tool, 128)) } " " (badge(&call.status)) }
+                    code.quiet { (clipped(&call.arguments, 200)) }
+                }
+            }
+            @if writes.is_empty() { p.quiet { "It has written nothing." } }
+            @if writes.len() > WRITES_LISTED {
+                a href={ (task_path(&task.id)) "#timeline" } { "See all " (writes.len()) " writes" }
+            }
         }
     }
 }
@@ -113,10 +141,13 @@ pub fn title(task: &Task) -> Markup {
 }
 
 pub fn status(task: &Task) -> Markup {
-    html! {
-        (badge(if is_stalled(task) { "stalled" } else { &task.status }))
-        @if let Some(settled) = &task.settled { " " (badge(settled)) }
-    }
+    let status = match task.waiting_for.as_ref().map(|reason| reason.code.as_str()) {
+        Some("approval") => "needs_approval",
+        Some("doubt") => "in_doubt",
+        Some("stalled") => "stalled",
+        _ => &task.status,
+    };
+    html! { (badge(status)) @if let Some(settled) = &task.settled { " " (badge(settled)) } }
 }
 
 fn is_stalled(task: &Task) -> bool {
@@ -127,7 +158,9 @@ fn outcome(task: &Task, bytes: usize) -> Markup {
     // The others' advice is for a terminal, and `requests` links to them.
     let wait = task.waiting_for.as_ref().filter(|reason| !["approval", "doubt"].contains(&reason.code.as_str()));
     html! {
-        @if let Some(error) = &task.error { (fact("What went wrong", html! { span.wrong { (sentence(&error.message)) } })) }
+        @if let Some(error) = &task.error {
+            (fact("What went wrong", html! { span.wrong { (sentence(&error.message)) } }))
+        }
         @if let Some(wait) = wait { (fact("Why it is not running", sentence(&wait.message))) }
         @if let Some(output) = task.output.as_ref().filter(|output| !output.is_empty()) {
             (fact("The model's last words", clipped(output, bytes)))

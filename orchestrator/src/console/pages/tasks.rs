@@ -39,7 +39,9 @@ pub async fn show(visit: Visit) -> Result<Page, ApiError> {
         (heading("Tasks", purpose, filters))
         @if !page.items.is_empty() {
             table.list.panel {
-                thead { tr { th { "Task" } th { "Status" } th { "Agent" } th { "Submitter" } th { "Started" } th { "Took" } } }
+                thead {
+                    tr { @for name in ["Task", "Status", "Agent", "Submitter", "Started", "Took"] { th { (name) } } }
+                }
                 tbody {
                     @for it in &page.items {
                         tr id={ "task-" (it.id) } {
@@ -48,7 +50,9 @@ pub async fn show(visit: Visit) -> Result<Page, ApiError> {
                             td.tight { (it.agent) }
                             td.tight.quiet { (it.submitter) }
                             td.tight.quiet { (when(it.created_at)) }
-                            td.tight.quiet { @if it.has_ended() { (length(it.ended_at.saturating_sub(it.created_at))) } }
+                            td.tight.quiet {
+                                @if it.has_ended() { (length(it.ended_at.saturating_sub(it.created_at))) }
+                            }
                         }
                     }
                 }
@@ -58,7 +62,9 @@ pub async fn show(visit: Visit) -> Result<Page, ApiError> {
         } @else if is_narrowed {
             (empty(icons::TASKS, "No task matches", html! { a href=(TASKS.path) { "Show all tasks" } }))
         } @else {
-            (empty(icons::TASKS, "No tasks yet", html! { "Give an agent one with " code { "interlock run AGENT INPUT" } "." }))
+            (empty(icons::TASKS, "No tasks yet", html! {
+                "Give an agent one with " code { "interlock run AGENT INPUT" } "."
+            }))
         }
         (pager(&visit, TASKS.path, &["status", "agent"], page.next.as_deref()))
     };

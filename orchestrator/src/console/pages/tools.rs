@@ -37,7 +37,9 @@ pub async fn show(visit: Visit) -> Result<Page, ApiError> {
             }
         }
         @if config.tools.is_empty() && config.mcp.is_empty() {
-            (empty(icons::TOOLS, "No tools yet", html! { "Add " code { "[tools.NAME]" } " to " code { "interlock.toml" } "." }))
+            (empty(icons::TOOLS, "No tools yet", html! {
+                "Add " code { "[tools.NAME]" } " to " code { "interlock.toml" } "."
+            }))
         }
     };
     Ok(Page::new(TOOLS.name, Some(TOOLS), body))
@@ -54,6 +56,9 @@ fn tool(config: &Config, name: &str, description: &str, policy: &Policy) -> Mark
         ("Verified by", policy.verify.as_ref().map(|verify| verify.call.tool.clone()).unwrap_or_default()),
         ("Undone by", policy.undo.as_ref().map(|undo| undo.tool.clone()).unwrap_or_default()),
         ("Then owes", policy.then.join(", ")),
+        ("Results", if policy.untrusted { "untrusted" } else { "" }.into()),
+        ("Vouched for", policy.vouched.join(", ")),
+        ("Redacted", policy.redact.join(", ")),
         ("Agents", rules.agents.join(", ")),
     ];
     html! {
@@ -62,11 +67,13 @@ fn tool(config: &Config, name: &str, description: &str, policy: &Policy) -> Mark
                 h2 { code { (shown(name)) } " " (badge(rules.risk)) }
                 p.quiet { (clipped(description, 400)) }
             }
-            dl.facts.figures {
+            dl.facts.rules {
                 (fact("Approval", sentence(&rules.approval)))
                 (fact("Attempts", shown(&rules.attempts)))
                 (fact("Timeout", html! { (policy.timeout) }))
-                @for (name, value) in details.iter().filter(|(_, value)| !value.is_empty()) { (fact(name, shown(value))) }
+                @for (name, value) in details.iter().filter(|(_, value)| !value.is_empty()) {
+                    (fact(name, shown(value)))
+                }
             }
         }
     }

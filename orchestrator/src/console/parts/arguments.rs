@@ -7,7 +7,7 @@ use interlock_common::{
 };
 use maud::{Markup, html};
 use serde_json::Value;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Larger ones are left to the page of their own approval or doubt.
 const LISTED_BYTES: usize = 4096;
@@ -21,7 +21,9 @@ pub fn exact(arguments: &str) -> Markup {
         @match result_value(arguments) {
             Value::Object(fields) if fields.is_empty() => p.quiet { "No arguments" },
             Value::Object(fields) => dl.arguments {
-                @for (name, field) in &fields { div { dt { (shown(name)) } dd { (value(field)) } } }
+                @for (name, field) in BTreeMap::from_iter(&fields) {
+                    div { dt { (shown(name)) } dd { (value(field)) } }
+                }
             },
             _ => pre { (shown(arguments)) },
         }
@@ -60,7 +62,9 @@ pub fn differences(earlier: &str, now: &str) -> Markup {
                 thead { tr { th { "Differs in" } th { "Earlier" } th { "Now" } } }
                 tbody {
                     @for (name, before, after) in changed {
-                        tr { th scope="row" { (shown(name)) } td { del { (side(before)) } } td { ins { (side(after)) } } }
+                        tr {
+                            th scope="row" { (shown(name)) } td { del { (side(before)) } } td { ins { (side(after)) } }
+                        }
                     }
                 }
             }

@@ -1,6 +1,7 @@
 //! The pieces that pages are made of.
 
 pub mod arguments;
+pub mod causes;
 pub mod frame;
 pub mod icons;
 pub mod text;
@@ -28,7 +29,7 @@ pub fn short(id: &str) -> &str {
 
 /// A status, a risk or an audit event, in the colour of what it means.
 pub fn badge(name: &str) -> Markup {
-    html! { span.badge.(tone(name)) { (name.replace('_', " ")) } }
+    html! { span.badge.(tone(name)) { (name.replace("non_", "non-").replace('_', " ")) } }
 }
 
 fn tone(name: &str) -> &'static str {

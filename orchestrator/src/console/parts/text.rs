@@ -29,7 +29,7 @@ pub fn clipped(text: &str, bytes: usize) -> Markup {
 pub fn sentence(message: &str) -> Markup {
     let (first, rest) = message.split_at(message.ceil_char_boundary(1));
     // It may begin with a name, such as `send_payment` or `tokens.finance`.
-    let is_word = message.split(' ').next().is_some_and(|word| word.chars().all(|c| c.is_ascii_alphabetic()));
+    let is_word = message.split([' ', ':']).next().is_some_and(|word| word.chars().all(|c| c.is_ascii_alphabetic()));
     let message = if is_word { first.to_uppercase() + rest } else { message.into() };
     clipped(&message, 4096)
 }

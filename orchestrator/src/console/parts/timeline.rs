@@ -2,7 +2,7 @@
 
 use super::{
     arguments, badge, fact, link, task_path,
-    text::{clipped, number, sentence},
+    text::{clipped, number, sentence, stamp},
 };
 use crate::console::guard::Visitor;
 use interlock_common::wording::{count, length};
@@ -12,6 +12,8 @@ use std::collections::BTreeMap;
 
 const ROWS_A_PAGE: usize = 200;
 const TEXT_BYTES: usize = 4096;
+const LEGEND: [(&str, &str); 5] =
+    [("busy", "Model"), ("good", "Tool"), ("bad", "Failure"), ("wary", "Approval"), ("unsure", "Doubt")];
 
 struct Row<'a> {
     task: &'a Task,
@@ -50,9 +52,7 @@ pub fn timeline(visitor: &Visitor, task: &Task, first: usize) -> Markup {
             div.title {
                 h2 { "Timeline" }
                 p.legend {
-                    @for (tone, name) in [("busy", "Model"), ("good", "Tool"), ("bad", "Failure"), ("wary", "Approval"), ("unsure", "Doubt")] {
-                        span.(tone) { (name) }
-                    }
+                    @for (tone, name) in LEGEND { span.(tone) { (name) } }
                 }
             }
             div.timeline.panel {
@@ -107,13 +107,15 @@ impl Row<'_> {
             ),
             Step::Turn(place, turn) => {
                 let usage = turn.usage.unwrap_or_default();
-                let tokens = format!("{} in, {} out", number(usage.input_tokens), number(usage.output_tokens));
+                let tokens = format!("{} tokens in, {} out", number(usage.input_tokens), number(usage.output_tokens));
                 (
                     format!("{}-turn-{place}", task.id),
                     html! { span { "Turn " (place) } small { (tokens) } },
                     html! {
                         @if !turn.text.is_empty() { (fact("The model said", clipped(&turn.text, TEXT_BYTES))) }
-                        (fact("Tokens", html! { (tokens) "; " (number(usage.cache_read_tokens)) " from the cache" }))
+                        @if usage.cache_read_tokens > 0 {
+                            (fact("Tokens from the cache", html! { (number(usage.cache_read_tokens)) }))
+                        }
                     },
                 )
             }
@@ -124,11 +126,11 @@ impl Row<'_> {
         html! {
             details id={ "step-" (id) } {
                 summary {
-                    span.label { @for _ in 0..self.depth { span.indent {} } (label) }
+                    span.step { @for _ in 0..self.depth { span.indent {} } span.label { (label) } }
                     svg.bars aria-hidden="true" { @for bar in &bars { (axis.place(bar)) } }
                     small { @if let Some((from, until)) = from.zip(until) { (length(until.saturating_sub(from))) } }
                 }
-                dl.facts { (more) }
+                dl.facts { @if let Some(from) = from { (fact("Began, UTC", stamp(from))) } (more) }
             }
         }
     }
