@@ -18,7 +18,8 @@ use std::{marker::PhantomData, sync::Arc};
 use utoipa::{
     IntoParams, PartialSchema, ToSchema,
     openapi::{
-        Components, Content, HttpMethod, Info, OpenApi, Paths, Ref, RefOr, Required, ResponseBuilder, Schema,
+        Components, Content, HttpMethod, Info, KnownFormat, OpenApi, Paths, Ref, RefOr, Required, ResponseBuilder,
+        Schema, SchemaFormat,
         path::{Operation, Parameter, ParameterBuilder, ParameterIn},
         request_body::RequestBodyBuilder,
         security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
@@ -67,6 +68,7 @@ impl Operations {
             paths.add_path_operation(path, vec![method], operation);
         }
         let mut components = Components::new();
+        self.schemas.iter_mut().for_each(|(_, schema)| drop_defaults_of_times(schema));
         components.schemas.extend(self.schemas.drain(..));
         components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
         let mut document = OpenApi::new(Info::new("Interlock", env!("CARGO_PKG_VERSION")), paths);
@@ -96,6 +98,15 @@ impl Operations {
 }
 
 const JSON: &str = "application/json";
+
+/// A time is stored as a number and written as text, so the default that is derived for it is of the wrong type.
+fn drop_defaults_of_times(schema: &mut RefOr<Schema>) {
+    let RefOr::T(Schema::Object(object)) = schema else { return };
+    if object.format == Some(SchemaFormat::KnownFormat(KnownFormat::DateTime)) {
+        object.default = None;
+    }
+    object.properties.values_mut().for_each(drop_defaults_of_times);
+}
 
 fn text_parameter(name: &str, place: ParameterIn) -> ParameterBuilder {
     ParameterBuilder::new().name(name).parameter_in(place).schema(Some(String::schema()))

@@ -51,6 +51,7 @@ async fn the_document_covers_every_route_and_every_grpc_call() {
     }
     let fields = |name: &str| document["components"]["schemas"][name]["properties"].as_object().unwrap();
     assert!(fields("SubmitTaskRequest").keys().eq(["agent", "context", "external", "input", "thread", "tools"]));
+    assert_eq!(fields("Task")["created_at"], json!({"type": ["string", "null"], "format": "date-time"}));
     let task: Value = api.post("/v1/tasks", json!({"agent": "billing", "input": "pay"})).await.ok();
     assert!(task.as_object().unwrap().keys().all(|name| fields("Task").contains_key(name)), "{task}");
 }
