@@ -1,6 +1,7 @@
-//! `/mcp/{agent}` against other people's clients.
+//! The gateway and the API against other people's clients.
 
 mod conformance;
+mod grpcurl;
 mod openai_agents;
 
 fn installed(variable: &str) -> String {

@@ -108,6 +108,37 @@ async fn finishing_waits_for_a_call_in_flight() {
 }
 
 #[tokio::test]
+async fn a_call_that_ends_before_the_finish_reaches_it_does_not_leave_its_task_waiting() {
+    let config = "tools.send_payment.risk = 'idempotent'";
+    let mut cluster = Cluster::builder(CONFIG).config(config).subagents(0).start().await;
+    let store = cluster.store_proxy().await;
+    let slow = cluster.add_orchestrator(Launch::new().store(&store)).await;
+    cluster.orchestrators[0].kill();
+    let (api, address) = (cluster.orchestrators[slow].api.clone(), cluster.orchestrators[slow].address.clone());
+    cluster.add_subagent(Launch::new().orchestrator(&address)).await;
+    let (task, gate, bank) = (External::open(&api).await, Gate::new(), cluster.world.bank());
+    bank.next([Act::succeed().held_after(&gate)]);
+
+    let redis = &*cluster.redis();
+    let end_the_call_first = async {
+        store.stalled().await;
+        let awaited = async || !redis.command::<Vec<String>>(&["KEYS", "*:waiters:ended:*"]).await.is_empty();
+        eventually("the task to wait for its call", awaited).await;
+        gate.open();
+        let is_idle = async || redis.command::<Vec<String>>(&["KEYS", "*:held:*"]).await.is_empty();
+        eventually("the call to end", is_idle).await;
+        store.heal();
+    };
+    let finish = async {
+        bank.requested(1).await;
+        store.stall_before(&format!("children:{}", task.id));
+        tokio::join!(task.post("finish", json!({})), end_the_call_first)
+    };
+    tokio::join!(task.post("calls", json!({"tool": "send_payment"})), finish);
+    assert_task(&api.ended(&task.id).await, "completed", &["succeeded"]);
+}
+
+#[tokio::test]
 async fn an_unreported_claim_is_in_doubt_until_a_late_report() {
     let cluster = Cluster::builder(CONFIG).config(HASTY).start().await;
     let (task, rerun) = (External::open(&cluster.api).await, External::open(&cluster.api).await);
