@@ -60,7 +60,7 @@ async fn jaeger_assembles_the_whole_tree_with_no_warning() {
         let (profile, mut chromium) = (tempfile::tempdir().unwrap(), Command::new("chromium"));
         chromium.args(["--headless", "--no-sandbox", "--no-proxy-server", "--disable-background-networking"]);
         chromium.args(["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--virtual-time-budget=8000"]);
-        chromium.args(["--window-size=1500,1020", &format!("--user-data-dir={}", profile.path().display())]);
+        chromium.args(["--window-size=1760,760", &format!("--user-data-dir={}", profile.path().display())]);
         let page = format!("{}/trace/{trace_id}?uiEmbed=v0&uiTimelineHideMinimap=1", jaeger.url());
         chromium.args([format!("--screenshot={path}"), page]);
         succeeds(chromium).await;

@@ -18,8 +18,7 @@ async fn found(prometheus: &Api, query: &str) -> Value {
 async fn prometheus_scrapes_both_services_fires_the_alert_and_fills_the_dashboard() {
     let (probes, port) = (Port::reserve(), Port::reserve());
     let cluster = busy_cluster(&probes).await;
-    let manual = text_of("docs/observability.md");
-    let example = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let example = example("docs/observability.md", "yaml");
     let example = (example.replace("orchestrator:7420", &cluster.orchestrators[0].address))
         .replace("subagent:7421", &address(&probes));
     let often = "global: { scrape_interval: 1s, evaluation_interval: 250ms }\n";

@@ -18,6 +18,11 @@ pub fn text_of(path: &str) -> String {
     fs::read_to_string(repository(path)).unwrap()
 }
 
+/// The first block of a page that is in this language.
+pub fn example(page: &str, language: &str) -> String {
+    text_of(page).split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap().into()
+}
+
 /// The documents of a YAML file in the repository.
 pub async fn yaml(path: &str) -> Vec<Value> {
     let venv = env::var("INTERLOCK_TEST_VENV").expect("INTERLOCK_TEST_VENV is not set; run scripts/test");

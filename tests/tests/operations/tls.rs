@@ -90,7 +90,7 @@ async fn the_listener_speaks_only_tls_and_clients_check_its_certificate() {
 
 #[tokio::test]
 async fn with_an_authority_for_subagents_they_need_its_certificate_and_callers_do_not() {
-    let secured = Secured::start(with_certificates().await, "server.tls.subagent_ca_file = 'ca.pem'").await;
+    let secured = Secured::start(with_certificates().await, &example("docs/operations.md", "toml")).await;
     let mut without = secured.subagent("ca.pem", None);
     assert!(!without.exited().await.success());
     assert_has(&without.log(), "INTERLOCK_CERT_FILE");
