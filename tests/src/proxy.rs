@@ -58,6 +58,11 @@ impl Proxy {
         self.state.send_modify(|state| state.flow = Flow::Stalled);
     }
 
+    /// Requests pass, and no reply.
+    pub fn stall_replies(&self) {
+        self.state.send_modify(|state| state.flow = Flow::RepliesStalled);
+    }
+
     /// Stalls just before the next request that holds `text` gets through.
     pub fn stall_before(&self, text: &str) {
         self.state.send_modify(|state| state.trap = Some((text.into(), Flow::Stalled)));

@@ -2,7 +2,7 @@
 
 use crate::stage::{ORCHESTRATORS, SUBAGENTS, Stage};
 use fastrand::Rng;
-use futures::{FutureExt, future::LocalBoxFuture};
+use futures::future::LocalBoxFuture;
 use interlock_tests::{Process, Proxy, redis::SentinelGroup};
 use std::{collections::BTreeMap, fmt, time::Duration};
 use tokio::time::sleep;
@@ -32,6 +32,9 @@ enum RedisFault {
 }
 
 use Signal::{Kill, Stop};
+
+/// Before the bank is cut off, so that the cut loses the answers of many payments.
+const ANSWERS_HELD: Duration = Duration::from_millis(500);
 
 pub const KINDS: usize = 13;
 
@@ -78,7 +81,7 @@ impl Kind {
         }
     }
 
-    /// Silences end on both sides of the lease. Redis is back before its Sentinel gives up on it.
+    /// Some silences outlast the lease and some do not. Only a failover keeps Redis away for longer than this.
     fn longest_ms(self) -> u64 {
         match self {
             Self::Subagent(Stop) | Self::Orchestrator(Stop) | Self::StallUplink => 5000,
@@ -152,12 +155,12 @@ impl Fault {
                     proxies.iter().for_each(Proxy::heal);
                 })
             }
-            // Only those that are open: a proxy that swallows every new request would measure nothing but its length.
-            Kind::CutBank => async {
+            Kind::CutBank => Box::pin(async move {
+                stage.bank_link.stall_replies();
+                sleep(ANSWERS_HELD).await;
                 stage.bank_link.cut();
                 stage.bank_link.heal();
-            }
-            .boxed_local(),
+            }),
         }
     }
 }
@@ -193,9 +196,7 @@ async fn strike_redis(group: &mut SentinelGroup, fault: RedisFault, length: Dura
     if let RedisFault::Failover(_) = fault {
         group.await_failover(primary).await;
     }
-    if let RedisFault::Failover(Kill) | RedisFault::Primary(_) | RedisFault::KillReplica = fault {
-        sleep(length).await;
-    }
+    sleep(length).await;
     match signal {
         Kill => group.servers[victim].restart().await,
         Stop => group.servers[victim].resume(),

@@ -17,7 +17,7 @@ use interlock_tests::{PATIENCE, in_time};
 use jobs::Job;
 use report::{Books, Report};
 use stage::Stage;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use tokio::{
     sync::{Semaphore, mpsc},
     time::{sleep, timeout},
@@ -25,7 +25,7 @@ use tokio::{
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 /// The least time from one fault to the next. A share of the jobs arrives evenly over it.
-const ROUND: Duration = Duration::from_millis(700);
+const ROUND: Duration = Duration::from_millis(600);
 /// With this many jobs under way, new jobs and faults wait for the cluster to catch up.
 const JOBS_AT_ONCE: usize = 100;
 
@@ -41,16 +41,20 @@ async fn nothing_is_paid_twice_or_lost_under_faults() {
     let jobs = jobs::plan(tasks, &mut random);
     println!("seed {seed}: {tasks} tasks under {} faults", faults.len());
 
-    let (stage, started) = (Stage::start(tasks).await, Instant::now());
+    let (stage, started) = (Stage::start(tasks).await, SystemTime::now());
     jobs.iter().for_each(|job| job.script(&stage.cluster.world));
     let clients = Clients::new(&stage.apis);
     perform(&stage, &clients, &jobs, &faults).await;
 
     let mut outcomes = operator::await_rest(&stage.apis[0], &jobs, clients.acknowledged()).await;
+    for doubt in operator::doubts(&stage.apis[0]).await {
+        let opened = (UNIX_EPOCH + Duration::from_millis(doubt.created_at)).duration_since(started).unwrap_or_default();
+        println!("{:6.1} s in doubt     {}: {}", opened.as_secs_f32(), doubt.arguments, doubt.reason);
+    }
     operator::settle(&stage.apis[0], &stage.cluster.world.bank(), &mut outcomes).await;
     let books = Books::of(&stage.cluster.world);
     let report = Report::new(tasks, &outcomes, &books, stage.deaths().await);
-    println!("\n{}\n{report}\nin {} s", faults::table(&faults), started.elapsed().as_secs());
+    println!("\n{}\n{report}\nin {} s", faults::table(&faults), started.elapsed().unwrap_or_default().as_secs());
     assert!(report.passed(), "the chaos run failed with seed {seed}");
 }
 

@@ -47,7 +47,7 @@ pub async fn await_rest<'a>(api: &Api, jobs: &'a [Job], acknowledged: Vec<Acknow
     look_up(api, outcomes.iter_mut()).await;
     let started = Instant::now();
     loop {
-        let doubted: HashSet<_> = open::<Doubt>(api, "doubts").await.iter().map(invoice_of).collect();
+        let doubted: HashSet<_> = doubts(api).await.iter().map(invoice_of).collect();
         let asking = outcomes.iter().filter(|outcome| outcome.task.as_ref().is_some_and(|task| task.needs_person));
         let asking: HashSet<_> = asking.map(|outcome| outcome.job.invoices()).collect();
         for outcome in &mut outcomes {
@@ -72,7 +72,7 @@ pub async fn settle(api: &Api, bank: &Tool, outcomes: &mut [Outcome<'_>]) {
     let started = Instant::now();
     while outcomes.iter().any(Outcome::is_live) && started.elapsed() < PATIENCE {
         // What is refused, as too early for one, is still listed at the next look.
-        for doubt in open::<Doubt>(api, "doubts").await {
+        for doubt in doubts(api).await {
             let happened = bank.requests().iter().any(|request| request.key == doubt.key);
             api.resolve(&doubt.id, json!({"happened": happened})).await;
         }
@@ -85,6 +85,10 @@ pub async fn settle(api: &Api, bank: &Tool, outcomes: &mut [Outcome<'_>]) {
         sleep(BETWEEN_LOOKS).await;
         refresh(api, outcomes).await;
     }
+}
+
+pub async fn doubts(api: &Api) -> Vec<Doubt> {
+    open(api, "doubts").await
 }
 
 fn invoice_of(doubt: &Doubt) -> String {
