@@ -176,7 +176,7 @@ async fn answer(seen: Arc<Mutex<Seen>>, path: String, headers: HeaderMap, body: 
         None if path == "/pagerduty" => {
             pagerduty::take(&mut seen.pages, parsed(&body)).map(|()| StatusCode::ACCEPTED.into_response())
         }
-        None => webhook::take(&headers, &body).map(|hook| seen.hooks.push(hook).into_response()),
+        None => webhook::take(&headers, &body).map(|hook| seen.hooks.push(hook)).map(IntoResponse::into_response),
     };
     taken.unwrap_or_else(|violation| {
         seen.violations.push(format!("{path}: {violation}: {body}"));
