@@ -103,7 +103,7 @@ impl Transport for Wire {
 pub fn serve(world: &World, job: usize, tool: &str, arguments: &Value, key: &str, decided_at: u64) -> (Outcome, u64) {
     let now = world.now();
     let failure = |reason: &str| Failure { reason: reason.into(), transient: true, ..Failure::default() };
-    let done = || Outcome::Done(Output { text: answer(world, tool, arguments, key), images: Vec::new() });
+    let done = || Outcome::Done(Output { text: answer(world, tool, arguments, key), ..Output::default() });
     let (soon, slowly) = (fastrand::u64(1..20), fastrand::u64(1..TIMEOUT_MS - 50));
     let is_troubled = world.state.lock().weather.troubles_tool(now);
     let (outcome, takes_ms, effect_ms) = match is_troubled.then(|| fastrand::u8(..8)) {
