@@ -65,13 +65,6 @@ impl Service {
         Ok(self.amend(change, task, is_stalled).await?.then_some(()))
     }
 
-    /// `None` unless the tasks are durably as they were read. A failover can take back a flag or an end that was seen.
-    async fn confirm(&self, tasks: &[Stored<TaskRecord>]) -> Result<Option<()>, ApiError> {
-        let mut change = self.namespace.change();
-        tasks.iter().for_each(|task| change.guard(names::task(&task.id), task.stamp));
-        Ok((tasks.is_empty() || self.apply(change).await?).then_some(()))
-    }
-
     /// Stores a change to a live task's record, and has its subagent see it.
     pub(super) async fn amend(
         &self,

@@ -93,7 +93,8 @@ impl Attendance {
         let tree = loop {
             let tree = self.load(&id).await?;
             let (patience, is_gone) = (self.patience.with(&tree.task), self.gone.is_cancelled());
-            if !is_gone && (tree.task.ended().is_some() || self.claim_in(&tree).is_some()) {
+            let has_claim = self.claim_in(&tree).is_some_and(|claim| awaits_the_report(&tree.task, &claim));
+            if !is_gone && (tree.task.ended().is_some() || has_claim) {
                 break tree;
             } else if is_gone || self.service.shutdown.is_cancelled() {
                 break self.take_leave(&id).await?;
@@ -218,4 +219,9 @@ impl Attendance {
 fn awaits_a_caller(tree: &Subtree) -> bool {
     tree.task.parked().is_some_and(|parked| parked.reason() == ParkReason::Caller)
         && tree.journal.calls.first().is_some_and(|call| call.open_attempt().is_none())
+}
+
+/// A claim can be read before it is durable, but its task parks only afterwards.
+fn awaits_the_report(task: &TaskRecord, claim: &Claim) -> bool {
+    task.parked().is_some_and(|parked| parked.subjects.contains(&names::verdict_given(&claim.token)))
 }

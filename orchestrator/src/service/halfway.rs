@@ -26,7 +26,7 @@ impl Service {
             }
             let next_id = ids::derive(&["retry", id, &task.created_at.to_string()]);
             if task.ended().is_some_and(|ended| ended.settled == RETRIED) {
-                return Ok(Some(next_id));
+                return Ok(self.confirm(&[task]).await?.map(|()| next_id));
             }
             let ended = unsettled(&task, &[EndStatus::Partial, EndStatus::Failed], "retried")?;
             if task.kind() != TaskKind::Agent {

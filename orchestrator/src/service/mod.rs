@@ -27,7 +27,7 @@ use crate::{
     watchers::Watchers,
 };
 use interlock_common::{
-    change::Change, clock::backoff, config::Role, ids, namespace::Namespace, record::Stored, store::StoreError,
+    change::Change, clock::backoff, config::Role, ids, names, namespace::Namespace, record::Stored, store::StoreError,
 };
 use interlock_proto::TaskRecord;
 use std::{sync::Arc, time::Duration};
@@ -77,6 +77,13 @@ impl Service {
 
     pub(crate) async fn apply(&self, change: Change) -> Result<bool, StoreError> {
         in_time(self.namespace.apply(change)).await
+    }
+
+    /// `None` unless the tasks are durably as they were read. A failover can take back what a read has seen.
+    async fn confirm(&self, tasks: &[Stored<TaskRecord>]) -> Result<Option<()>, ApiError> {
+        let mut change = self.namespace.change();
+        tasks.iter().for_each(|task| change.guard(names::task(&task.id), task.stamp));
+        Ok((tasks.is_empty() || self.apply(change).await?).then_some(()))
     }
 
     async fn visible_task(&self, caller: &Caller, id: &str) -> Result<Stored<TaskRecord>, ApiError> {

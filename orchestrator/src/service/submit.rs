@@ -33,7 +33,9 @@ impl Service {
             };
             let earlier = if is_repeatable { self.namespace.task(&task.id).await? } else { None };
             match earlier {
-                Some(earlier) if earlier.request_hash == task.request_hash => Ok(Some(None)),
+                Some(earlier) if earlier.request_hash == task.request_hash => {
+                    Ok(self.confirm(&[earlier]).await?.map(|()| None))
+                }
                 Some(_) => Err(ErrorKind::Unprocessable.error(
                     "idempotency_key_reused",
                     "this Idempotency-Key was used with another body; send the same body, or a new key",

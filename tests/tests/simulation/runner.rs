@@ -26,7 +26,7 @@ pub fn check(kind: Kind, seeds: Range<u64>, states: &str) {
         count += 1;
         report.reached.into_iter().for_each(|state| *reached.entry(state).or_default() += 1);
         if let Some(breach) = report.breaches.into_iter().next() {
-            println!("seed {seed}: {breach}");
+            println!("seed {seed}: {:.300}", breach.to_string());
             failures.insert(seed, breach);
         }
         if failures.len() == FAILURES_MAX {

@@ -106,9 +106,8 @@ impl Client {
     async fn run(&self, call: Call, asked_at: u64) {
         let (world, claim) = (&self.world, call.claim.unwrap());
         let (arguments, key) = (serde_json::from_str(&call.arguments).unwrap(), call.key.unwrap());
-        let dawdled_ms = pick(&[0, 0, 0, 900]);
-        sleep(dawdled_ms).await;
-        let (outcome, takes_ms) = if dawdled_ms < claim.start_within_ms {
+        sleep(pick(&[0, 0, 0, 900])).await;
+        let (outcome, takes_ms) = if world.now() - asked_at < claim.start_within_ms {
             world.reach("caller_ran");
             tools::serve(world, self.job, &call.tool, &arguments, &key, asked_at)
         } else {

@@ -120,10 +120,14 @@ pub fn serve(world: &World, job: usize, tool: &str, arguments: &Value, key: &str
     };
     let effect_at = effect_ms.map(|ms| now + ms);
     world.log(|| format!("TOOL {tool} {arguments} for job {job}, key {key}: effect at {effect_at:?}, {outcome:?}"));
-    // As people are shown them, where 42.0 is 42.
-    let (tool, arguments, key) = (tool.into(), serde_json::from_str(&canonical(arguments)).unwrap(), key.into());
+    let (tool, arguments, key) = (tool.into(), normal(arguments), key.into());
     world.state.lock().arrivals.push(Arrival { job, tool, arguments, key, decided_at, sent_at: now, effect_at });
     (outcome, takes_ms)
+}
+
+/// As people are shown it, where 42.0 is 42.
+pub fn normal(arguments: &Value) -> Value {
+    serde_json::from_str(&canonical(arguments)).unwrap()
 }
 
 pub fn receipt(key: &str) -> Value {

@@ -12,7 +12,7 @@ pub use record::{commit, leftovers, puts};
 use crate::{
     actors::people::{Decision, Ruling},
     cluster::caller,
-    edges::tools::Arrival,
+    edges::tools::{Arrival, normal},
     setup::Job,
     world::World,
 };
@@ -170,5 +170,5 @@ fn sent(call: &Call, arrival: &Arrival) -> bool {
 }
 
 fn arguments_of(call: &Call) -> Value {
-    serde_json::from_str(&call.arguments).unwrap_or_default()
+    normal(&serde_json::from_str(&call.arguments).unwrap_or_default())
 }
