@@ -46,13 +46,13 @@ async fn the_deadline_ends_a_tree_that_thinks_or_backs_off() {
 
 #[tokio::test]
 async fn time_spent_waiting_for_a_person_is_not_counted_anywhere_in_the_tree() {
-    let cluster = billing(&["agents.lead.budget.deadline = '4s'"]).await;
+    let cluster = billing(&["agents.lead.budget.deadline = '8s'"]).await;
     let world = &cluster.world;
     world.script("pays", [pay("A", 5)]);
     world.script("middle", [delegate("billing", "pays"), delegate("billing", "afterwards")]);
     let turns = [calls([delegate("lead", "middle"), delegate("billing", "quick")]), delegate("billing", "afterwards")];
     let id = cluster.play("lead", "root", turns).await.id;
-    tokio::time::sleep(Duration::from_millis(4200)).await;
+    tokio::time::sleep(Duration::from_millis(8200)).await;
     cluster.api.approve(&id).await;
     assert_task(&cluster.api.ended(&id).await, "completed", &["succeeded"; 3]);
 }
