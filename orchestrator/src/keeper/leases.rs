@@ -48,6 +48,11 @@ impl Service {
                 return Ok(AFTER_FAILURE);
             }
             let registration = stamp(&self.namespace.get::<WorkerRecord>(names::worker(worker)).await?);
+            // Taking back another's tasks takes time, in which this one may have renewed or registered anew.
+            let ended = self.namespace.due(names::LEASES, *due, PAGE).await?;
+            if !ended.iter().any(|lease| lease.member == *worker) {
+                continue;
+            }
             tracing::info!(subagent = worker, "its lease has ended");
             self.links.remove(registration);
             leases::evict(&self.namespace, worker, registration).await?;
