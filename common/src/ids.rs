@@ -16,6 +16,13 @@ pub fn random() -> String {
     uuid::Builder::from_random_bytes(fastrand::u128(..).to_be_bytes()).into_uuid().to_string()
 }
 
+/// For a token or a session: from the operating system, unlike the others.
+pub fn secret() -> Result<String, getrandom::Error> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)?;
+    Ok(hex::encode(bytes))
+}
+
 /// Never zero, which stands for "none".
 pub fn number() -> u64 {
     fastrand::u64(1..)

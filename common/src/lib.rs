@@ -1,5 +1,6 @@
 //! What orchestrators and subagents share: configuration, the rules, the policy stack and the store.
 
+mod answers;
 pub mod arguments;
 pub mod change;
 pub mod clock;

@@ -33,6 +33,16 @@ pub fn json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
     Ok(visible_json(&serde_json::to_string(value)?.replace(JSON_LAYOUT, "")))
 }
 
+/// The whole characters in the first `most` bytes.
+pub fn clip(text: &str, most: usize) -> &str {
+    &text[..text.floor_char_boundary(most)]
+}
+
+/// [`clip`], marked as such where it leaves something out.
+pub fn cut(text: &str, most: usize) -> String {
+    if text.len() <= most { text.into() } else { format!("{}…", clip(text, most.saturating_sub('…'.len_utf8()))) }
+}
+
 fn escape(text: &str, needs_it: impl Fn(char) -> bool) -> Cow<'_, str> {
     if !text.contains(&needs_it) {
         return text.into();

@@ -5,8 +5,19 @@ use crate::{
     rules::{halfway, task::TaskExt},
     tree::Subtree,
 };
-use interlock_proto::{self as api, CallEnd, EndStatus, ParkReason, Problem, TaskKind, TaskRecord, task_record::Phase};
+use interlock_proto::{
+    self as api, CallEnd, EndStatus, ParkReason, Problem, Risk, TaskKind, TaskRecord, task_record::Phase,
+};
 use std::collections::BTreeSet;
+
+pub fn risk(risk: Risk) -> &'static str {
+    match risk {
+        Risk::None => "none",
+        Risk::ReadOnly => "read_only",
+        Risk::Idempotent => "idempotent",
+        Risk::NonIdempotent => "non_idempotent",
+    }
+}
 
 pub fn end_status(status: EndStatus) -> &'static str {
     match status {
@@ -160,6 +171,7 @@ impl Viewer<'_> {
             tool: call.tool.clone(),
             arguments: if arguments.trim().is_empty() { "{}" } else { arguments }.into(),
             status: status.into(),
+            risk: risk(call.risk()).into(),
             key: call.key(task, index),
             error: failure.map(|failure| Problem::new(&failure.code, &failure.result)),
             result: success.map(|success| success.result.clone()),

@@ -1,12 +1,11 @@
 //! Who is calling, and what their roles allow.
 
 use crate::error::{ApiError, ErrorKind, StartError};
-use interlock_common::config::{Config, Role};
+use hmac::{Hmac, Mac};
+use interlock_common::config::{Config, Role, SECRET_BYTES_MIN};
 use interlock_proto::TaskRecord;
 use sha2::{Digest, Sha256};
 use std::{collections::BTreeMap, sync::Arc};
-
-const SECRET_LENGTH_MIN: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Caller {
@@ -22,6 +21,11 @@ pub fn fingerprint(secret: &str) -> Fingerprint {
     Sha256::digest(secret.trim()).into()
 }
 
+pub fn hmac(key: &[u8], parts: &[&[u8]]) -> Hmac<Sha256> {
+    let mac = Hmac::new_from_slice(key).expect("HMAC takes a key of any length");
+    parts.iter().fold(mac, Mac::chain_update)
+}
+
 /// By fingerprint, so that the time a lookup takes says nothing about any secret.
 pub struct Tokens(BTreeMap<Fingerprint, Caller>);
 
@@ -30,7 +34,7 @@ impl Tokens {
         let mut tokens = BTreeMap::new();
         for (name, token) in &config.tokens {
             let secret = token.secret.resolve(&format!("tokens.{name}.secret"))?;
-            if secret.len() < SECRET_LENGTH_MIN {
+            if secret.len() < SECRET_BYTES_MIN {
                 return Err(StartError::WeakSecret(name.clone()));
             }
             let caller = Caller { name: name.as_str().into(), roles: token.roles.as_slice().into() };

@@ -4,6 +4,7 @@ use crate::{Parts, Worker, models, probes, setup_error::SetupError, tools::Catal
 use interlock_common::{
     config::{Config, MissingVariable},
     namespace::Namespace,
+    rules::grants,
     store::Store,
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -56,7 +57,8 @@ pub async fn run(
             models.insert(name.clone(), models::connect(name, model)?);
         }
     }
-    let tools: Vec<_> = agents.iter().flat_map(|agent| config.agents[agent].tools.clone()).collect();
+    let own = agents.iter().flat_map(|agent| config.agents[agent].tools.clone());
+    let tools: Vec<_> = own.chain(undo_tools_below(&config, &agents)).collect();
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "subagent".into());
     let parts = Parts {
         name: format!("{host}/{}", std::process::id()),
@@ -70,4 +72,12 @@ pub async fn run(
     let _probes =
         options.probes.map(|listener| AbortOnDropHandle::new(tokio::spawn(probes::serve(worker.clone(), listener))));
     worker.serve(shutdown).await
+}
+
+/// A task undoes its children's effects itself. Withholding an undo tool's variables withholds the tool.
+fn undo_tools_below(config: &Arc<Config>, agents: &[String]) -> Vec<String> {
+    let reach: Vec<_> = agents.iter().flat_map(|agent| grants::reach(config, agent)).collect();
+    let policies = config.policies().filter(|(tool, _)| grants::allows(&reach, tool));
+    let undo_tools = policies.filter_map(|(_, policy)| Some(policy.undo.as_ref()?.tool.clone()));
+    undo_tools.filter(|tool| Catalog::new(config.clone(), std::slice::from_ref(tool)).is_ok()).collect()
 }

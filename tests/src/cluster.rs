@@ -20,7 +20,7 @@ use tempfile::TempDir;
 /// A test's config is completed for it:
 /// - `$WORLD` becomes the world's URL;
 /// - the store is the cluster's Redis;
-/// - the tokens are `admin` (submit, approve, operate), `alice` and `bob` (submit), `approver`, `second_approver`,
+/// - the tokens are `admin` (submit, approve, operate), `shop` and `desk` (submit), `approver`, `second_approver`,
 ///   `operator`, `worker` and `monitor`;
 /// - an agent with no `model` gets the world's, which is named `scripted`;
 /// - a tool with no `schema` takes any object, and one with no transport is the world's tool of its name.

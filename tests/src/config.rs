@@ -8,8 +8,8 @@ pub const STORE_URL: &str = "TEST_STORE_URL";
 
 const TOKENS: [(&str, &[&str]); 8] = [
     ("admin", &["submit", "approve", "operate"]),
-    ("alice", &["submit"]),
-    ("bob", &["submit"]),
+    ("shop", &["submit"]),
+    ("desk", &["submit"]),
     ("approver", &["approve"]),
     ("second_approver", &["approve"]),
     ("operator", &["operate"]),

@@ -149,9 +149,7 @@ impl Part {
 }
 
 fn new_secret() -> Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot generate a token: {error}"))?;
-    Ok(hex::encode(bytes))
+    interlock_common::ids::secret().map_err(|error| anyhow!("cannot generate a token: {error}"))
 }
 
 /// Beside a token of the file that has the same name.

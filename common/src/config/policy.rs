@@ -117,9 +117,23 @@ pub struct Policy {
     pub errors_have_no_effect: bool,
 }
 
+impl From<Risk> for interlock_proto::Risk {
+    fn from(risk: Risk) -> Self {
+        match risk {
+            Risk::ReadOnly => Self::ReadOnly,
+            Risk::Idempotent => Self::Idempotent,
+            Risk::NonIdempotent => Self::NonIdempotent,
+        }
+    }
+}
+
 impl Policy {
     pub fn risk(&self) -> Risk {
         self.stated_risk.unwrap_or_default()
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.risk() != Risk::ReadOnly
     }
 }
 

@@ -8,6 +8,9 @@ use std::{
     sync::Arc,
 };
 
+/// Of a token.
+pub const SECRET_BYTES_MIN: usize = 16;
+
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     /// The folder of the file. Relative paths start here, and so do commands.
@@ -33,6 +36,14 @@ impl Config {
     pub fn policy(&self, tool: &str) -> Option<&Arc<Policy>> {
         let of_server = || self.server_of(tool).and_then(|(server, tool)| server.tools.get(tool));
         self.tools.get(tool).map(|tool| &tool.policy).or_else(of_server)
+    }
+
+    /// Each tool that [`Self::policy`] knows.
+    pub fn policies(&self) -> impl Iterator<Item = (String, &Arc<Policy>)> {
+        let served = self.mcp.iter().flat_map(|(name, server)| {
+            server.tools.iter().map(move |(tool, policy)| (format!("{name}__{tool}"), policy))
+        });
+        self.tools.iter().map(|(name, tool)| (name.clone(), &tool.policy)).chain(served)
     }
 
     /// The MCP server that a tool's name points to, and the rest of the name.

@@ -64,7 +64,10 @@ pub async fn approval(call: Fresh, next: Next<Arc<Approved>, Ending>) -> Result<
         _ if call.editor.is_some() && policy.approvers <= 1 => Permit::Free,
         (Standing::Pending, Some(request)) => return Err(join(&call, request)),
         _ if let Some(editor) = &call.editor => return Err(ask(&call, format!("{editor} edited the call")).await?),
-        _ => {
+        (Standing::Edited | Standing::Rejected | Standing::Expired, _) => {
+            return Err(ask(&call, "it was not approved before".into()).await?);
+        }
+        (Standing::Silent | Standing::Pending, _) => {
             let relied_on = call.look(|call| matches!(&call.origin, Origin::Undo(target) if target.needs_person));
             let untrusted = untrusted_source(&call).await?;
             match gate(&policy, &Circumstances { repeat: call.repeat, untrusted, relied_on }) {

@@ -3,7 +3,7 @@
 use super::Stack;
 use crate::{
     arguments::{canonical, plain, redact},
-    config::{self, OwnCall},
+    config::OwnCall,
     expr::{ExprError, Scope},
     ids,
     journal::{Call, Origin},
@@ -79,7 +79,7 @@ impl Proposed {
     }
 
     pub fn audit(&self, event: AuditEvent, risk: Risk) -> AuditEntry {
-        let tool = self.look(|call| call.tool[..call.tool.floor_char_boundary(NAME_BYTES)].to_owned());
+        let tool = self.look(|call| crate::text::clip(&call.tool, NAME_BYTES).to_owned());
         AuditEntry { event: event.into(), tool, call: Some(self.index), risk: risk.into(), ..AuditEntry::default() }
     }
 }
@@ -139,11 +139,7 @@ impl Ending {
 }
 
 pub fn stored_risk(tool: &Tool) -> Risk {
-    match tool.policy.risk() {
-        config::Risk::ReadOnly => Risk::ReadOnly,
-        config::Risk::Idempotent => Risk::Idempotent,
-        config::Risk::NonIdempotent => Risk::NonIdempotent,
-    }
+    tool.policy.risk().into()
 }
 
 /// One line for a person. It goes into notifications, so it is made from the redacted arguments.

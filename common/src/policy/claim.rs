@@ -130,7 +130,7 @@ fn take(call: &Approved, change: &mut Change, token: &str) -> Option<Stored<KeyR
         change.commit.additions.extend(totals.iter().map(|total| total.addition.clone()));
         totals::keep_with_tree(change, task.tree());
     }
-    if task.call.is_some() && stored_risk(&call.tool) != Risk::ReadOnly {
+    if task.call.is_some() && call.tool.policy.is_write() {
         let last = LastWrite { identity: call.identity, asked_at: task.created_at };
         change.put(names::last_write(task.tree()), &last, task.window_ms);
     }

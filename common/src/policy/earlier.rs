@@ -6,16 +6,14 @@ use super::{
 };
 use crate::{
     change::Change,
-    codes,
-    config::Risk,
-    ids,
-    journal::{Origin, call_step},
+    codes, ids,
+    journal::{Call, Origin, call_step},
     names,
     record::{Seen, Stored, stamp},
     rules::{
         approvals::{self, Asker, Standing},
         gate,
-        keys::{self, Met},
+        keys::{self, Met, Occasion},
         task::TaskExt,
     },
     run::{Halt, Wait},
@@ -64,7 +62,7 @@ impl Deref for Fresh {
 impl Fresh {
     /// Content never becomes trusted again, so only its absence needs a guard.
     pub fn guard_trust(&self, change: &mut Change) {
-        if self.facts.taint.is_none() && self.tool.policy.risk() != Risk::ReadOnly {
+        if self.facts.taint.is_none() && self.tool.policy.is_write() {
             change.guard(names::taint(self.head.tree()), ABSENT);
         }
     }
@@ -94,6 +92,8 @@ pub async fn earlier_effect(call: Valid, next: Next<Fresh, Ending>) -> Result<En
             // The edit is the later word on these arguments.
             Standing::Rejected | Standing::Expired if editor.is_some() && joined.is_none() => {}
             Standing::Rejected => return Ok(rejected(request)),
+            // An operator has asked for this undo since.
+            Standing::Expired if joined.is_none() && call.look(is_ordered_undo) => {}
             Standing::Expired => {
                 return Ok(Ending::new(
                     CallEnd::Rejected,
@@ -108,7 +108,7 @@ pub async fn earlier_effect(call: Valid, next: Next<Fresh, Ending>) -> Result<En
 
     let mut repeat = None;
     if let Some(earlier) = &facts.key {
-        match keys::meet(earlier, &call.tool.policy, &call.canonical, other_write_since(&call, earlier).await?) {
+        match keys::meet(earlier, &call.tool.policy, &call.canonical, occasion(&call, earlier).await?) {
             Met::Ask(reason) => repeat = Some(reason),
             Met::Replay | Met::Wait if call.mode == Mode::AskOnly => return Err(Wait::default().into()),
             Met::Replay => return replay(&call, key, earlier).await,
@@ -122,7 +122,7 @@ async fn facts(call: &Valid) -> Result<Facts, Halt> {
     let (run, tree, policy) = (&call.run, call.head.tree(), &call.tool.policy);
     let has_past =
         call.look(|call| call.asked.is_some() || matches!(&call.origin, Origin::Undo(target) if target.needs_person));
-    if policy.risk() == Risk::ReadOnly && !policy.always_ask && !has_past {
+    if !policy.is_write() && !policy.always_ask && !has_past {
         return Ok(Facts::default());
     }
     let request_name = approvals::request_of(tree, &call.tool.name, &call.canonical);
@@ -138,7 +138,11 @@ async fn facts(call: &Valid) -> Result<Facts, Halt> {
         Ok((request.record()?, key.record()?, taint.record()?))
     };
     let (request, key, taint) = run.patiently(read).await?;
-    Ok(Facts { request_name, request, key, taint: taint.filter(|_| policy.risk() != Risk::ReadOnly) })
+    Ok(Facts { request_name, request, key, taint: taint.filter(|_| policy.is_write()) })
+}
+
+fn is_ordered_undo(call: &Call) -> bool {
+    matches!(&call.origin, Origin::Undo(target) if target.order > 0)
 }
 
 fn rejected(request: &ApprovalRecord) -> Ending {
@@ -161,17 +165,18 @@ fn take_edit(call: &Valid, request: &ApprovalRecord) -> Halt {
     Halt::Again
 }
 
-async fn other_write_since(call: &Valid, earlier: &KeyRecord) -> Result<bool, Halt> {
+async fn occasion(call: &Valid, earlier: &KeyRecord) -> Result<Occasion, Halt> {
     let run = &call.run;
-    // Two effects whose undoing looks alike must both be undone.
     if !call.is_the_agents() {
-        return Ok(true);
+        return Ok(Occasion::Undo);
     }
-    if call.head.kind() == TaskKind::Call && call.tool.policy.key.is_none() {
+    let has_written_since = if call.head.kind() == TaskKind::Call && call.tool.policy.key.is_none() {
         let last = run.patiently(|| run.namespace.get::<LastWrite>(names::last_write(call.head.tree()))).await?;
-        return Ok(last.is_some_and(|last| last.identity != call.identity));
-    }
-    Ok(run.journal(|journal| keys::other_write_since(&journal.calls, call.identity, earlier.ended_at)))
+        last.is_some_and(|last| last.identity != call.identity)
+    } else {
+        run.journal(|journal| keys::other_write_since(&journal.calls, call.identity, earlier.ended_at))
+    };
+    Ok(if has_written_since { Occasion::AfterOtherWrite } else { Occasion::Repeat })
 }
 
 async fn replay(call: &Valid, key: &str, earlier: &Stored<KeyRecord>) -> Result<Ending, Halt> {

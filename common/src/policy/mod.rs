@@ -18,7 +18,7 @@ pub use call::{Mode, own_call, stored_risk};
 pub use delegate::Delegator;
 
 use crate::{
-    config::{Config, Risk},
+    config::Config,
     run::{Halt, Run},
     throttle::Limiter,
     tool::{Tool, Toolbox},
@@ -78,7 +78,7 @@ impl Stack {
     pub async fn is_write(self: &Arc<Self>, run: &Arc<Run>, index: u32) -> bool {
         let call = Proposed::new(self.clone(), run.clone(), index, Mode::Run);
         call.look(crate::journal::Call::is_write)
-            || whitelist::tool_of(&call).await.is_ok_and(|tool| tool.policy.risk() != Risk::ReadOnly)
+            || whitelist::tool_of(&call).await.is_ok_and(|tool| tool.policy.is_write())
     }
 
     pub fn delegate_tool(&self, agent: &str) -> Option<&Arc<Tool>> {

@@ -19,7 +19,7 @@ pub fn describe(task: &TaskRecord, index: u32, call: &Call, attempt: &Attempted)
     DoubtRecord {
         task_id: task.id.clone(),
         root_id: task.root().into(),
-        tree_id: if task.window_ms > 0 { task.root() } else { task.tree() }.into(),
+        tree_id: task.kept_with().into(),
         call: index,
         tool: call.tool.clone(),
         arguments: call.sent_arguments().into(),

@@ -34,6 +34,11 @@ pub fn reach(config: &Config, agent: &str) -> Vec<String> {
     tools
 }
 
+/// Whether the grant could cover a write, as far as the configuration says.
+pub fn could_write(config: &Config, grant: &[String]) -> bool {
+    grant.iter().any(|name| config.policy(name).is_none_or(|policy| policy.is_write()))
+}
+
 /// Narrows a grant to what was asked for. The error is a name that the grant has no part of.
 pub fn within(grant: Vec<String>, asked: Option<&[String]>) -> Result<Vec<String>, &str> {
     let Some(asked) = asked else { return Ok(grant) };

@@ -118,7 +118,13 @@ pub fn ledger<'a>(deeds: &[Deed<'a>], policies: &'a Policies) -> Ledger<'a> {
                 ledger.debts.push(Debt { name: &child.agent, deed, kind: DebtKind::BrokeOff, purpose: 0 });
             }
         }
+        // The loop guard's refusal says nothing new of a call whose earlier results stand.
+        if finished.code == codes::REPEATED_CALL {
+            continue;
+        }
         if !deed.call.is_write() {
+            let is_paid = |debt: &Debt<'_>| debt.kind == DebtKind::Owed && debt.name == deed.call.tool;
+            ledger.debts.retain(|debt| !(finished.end() == CallEnd::Succeeded && is_paid(debt)));
             continue;
         }
         let (tool, was_undone) = (deed.call.tool.as_str(), undone.contains(&(deed.task.id.as_str(), deed.index)));
@@ -130,8 +136,8 @@ pub fn ledger<'a>(deeds: &[Deed<'a>], policies: &'a Policies) -> Ledger<'a> {
         let unkeyed_failure = |debt: &Debt<'_>| debt.kind == DebtKind::Failed && debt.name == tool && debt.purpose == 0;
         let before = ledger.debts.len();
         ledger.debts.retain(|debt| !(unkeyed_failure(debt) && finished.identity != 0 && same_call(debt)));
-        if ledger.debts.len() == before {
-            ledger.supersede(deed, unkeyed_failure);
+        if ledger.debts.len() == before && finished.end() != CallEnd::Deduplicated {
+            ledger.supersede(deed, |debt| unkeyed_failure(debt) && wants_other_arguments(debt.deed.call));
         }
         match finished.end() {
             CallEnd::Succeeded | CallEnd::Deduplicated => {
@@ -158,10 +164,25 @@ pub fn ledger<'a>(deeds: &[Deed<'a>], policies: &'a Policies) -> Ledger<'a> {
     ledger
 }
 
+/// Whether the call was never to run as it stood. One that was, and failed, is made good only by the same call: a mail
+/// to someone else is no remedy.
+fn wants_other_arguments(call: &Call) -> bool {
+    call.finished.as_ref().is_some_and(|finished| match finished.end() {
+        CallEnd::Denied => true,
+        CallEnd::Rejected => finished.code == codes::REJECTED,
+        CallEnd::Succeeded | CallEnd::Deduplicated | CallEnd::Failed => false,
+    })
+}
+
 impl<'a> Ledger<'a> {
     /// Where no key says which calls belong together, a call takes the place of one failure that the model had seen.
     fn supersede(&mut self, deed: Deed<'a>, concerns: impl Fn(&Debt<'a>) -> bool) {
-        let seen = |debt: &Debt<'_>| debt.deed.task.id != deed.task.id || debt.deed.call.turn < deed.call.turn;
+        let seen = |Debt { deed: earlier, .. }: &Debt<'_>| {
+            if earlier.task.id == deed.task.id {
+                return earlier.call.turn < deed.call.turn;
+            }
+            earlier.task.depth > deed.task.depth || earlier.call.finished_at <= deed.task.created_at
+        };
         if let Some(index) = self.debts.iter().rposition(|debt| concerns(debt) && seen(debt)) {
             self.debts.remove(index);
         }

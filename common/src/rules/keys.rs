@@ -86,21 +86,32 @@ pub enum Met {
     Wait,
 }
 
+/// What has led a call to an earlier one's key.
+#[derive(Clone, Copy)]
+pub enum Occasion {
+    Repeat,
+    AfterOtherWrite,
+    Undo,
+}
+
 /// What a call does on meeting its key again.
-pub fn meet(earlier: &KeyRecord, policy: &Policy, canonical_arguments: &str, other_write_since: bool) -> Met {
+pub fn meet(earlier: &KeyRecord, policy: &Policy, canonical_arguments: &str, occasion: Occasion) -> Met {
     match earlier.state() {
         KeyState::Claimed | KeyState::InDoubt => Met::Wait,
         KeyState::Failed => Met::Ask("an earlier call with this key was sent and failed"),
-        KeyState::Undoing | KeyState::Undone => Met::Ask("an earlier call with this key was undone"),
+        KeyState::Undoing => Met::Ask("an earlier call with this key succeeded, and its undo has not finished"),
+        KeyState::Undone => Met::Ask("an earlier call with this key was undone"),
         KeyState::Succeeded if earlier.arguments != canonical_arguments => {
             Met::Ask("an earlier call with this key succeeded with other arguments")
         }
-        KeyState::Succeeded => match policy.on_repeat {
-            OnRepeat::Ask => Met::Ask("the same call has already succeeded, and this tool asks before repeating"),
-            OnRepeat::Replay if policy.key.is_none() && other_write_since => {
+        KeyState::Succeeded => match (policy.on_repeat, occasion) {
+            (OnRepeat::Ask, _) => Met::Ask("the same call has already succeeded, and this tool asks before repeating"),
+            // Two effects whose undoing looks alike must both be undone.
+            (OnRepeat::Replay, Occasion::Undo) => Met::Ask("the same undo has run before, perhaps for another effect"),
+            (OnRepeat::Replay, Occasion::AfterOtherWrite) if policy.key.is_none() => {
                 Met::Ask("the same call has already succeeded, but another write has been made since")
             }
-            OnRepeat::Replay => Met::Replay,
+            (OnRepeat::Replay, Occasion::Repeat | Occasion::AfterOtherWrite) => Met::Replay,
         },
     }
 }
@@ -121,9 +132,9 @@ pub fn earlier_call(key: &KeyRecord) -> EarlierCall {
     let status = match key.state() {
         KeyState::Claimed => "running",
         KeyState::InDoubt => "in_doubt",
-        KeyState::Succeeded => "succeeded",
+        KeyState::Succeeded | KeyState::Undoing => "succeeded",
         KeyState::Failed => "failed",
-        KeyState::Undoing | KeyState::Undone => "undone",
+        KeyState::Undone => "undone",
     };
     let (task_id, arguments) = (key.task_id.clone(), key.arguments.clone());
     EarlierCall { task_id, arguments, status: status.into(), ended_at: key.ended_at }

@@ -15,11 +15,6 @@ pub fn may_have_company(root: &TaskRecord) -> bool {
     root.window_ms == 0 && (!root.tree_id.is_empty() || root.ended().is_some_and(|ended| !ended.settled.is_empty()))
 }
 
-/// The tree that a root task goes with. Those of a windowed tree go one by one, and what they share expires by itself.
-pub fn tree_of(root: &TaskRecord) -> &str {
-    if root.window_ms > 0 { &root.id } else { root.tree() }
-}
-
 /// Removes what the tasks of a tree share.
 pub fn remove_shared(change: &mut Change, tree: &str, roots: &[Stored<TaskRecord>], mut leftovers: Vec<String>) {
     change.delete(names::taint(tree));

@@ -30,6 +30,8 @@ const LOST_MAX: u32 = 5;
 pub trait TaskExt {
     fn root(&self) -> &str;
     fn tree(&self) -> &str;
+    /// The tree that it expires with. The roots of a windowed tree go one by one, and what they share expires by itself.
+    fn kept_with(&self) -> &str;
     fn is_root(&self) -> bool;
     fn ended(&self) -> Option<&Ended>;
     fn parked(&self) -> Option<&Parked>;
@@ -46,6 +48,10 @@ impl TaskExt for TaskRecord {
 
     fn tree(&self) -> &str {
         if self.tree_id.is_empty() { self.root() } else { &self.tree_id }
+    }
+
+    fn kept_with(&self) -> &str {
+        if self.window_ms > 0 { self.root() } else { self.tree() }
     }
 
     fn is_root(&self) -> bool {

@@ -8,7 +8,7 @@ use crate::{
 use std::{path::Path, sync::Arc};
 
 /// The version of the layout and of the records. A store is stamped with it when first opened.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = crate::record::FORMAT as u32;
 
 /// Only [`StoreError::Unavailable`] can pass by itself; the other errors need a change of settings.
 pub async fn open(config: &Config) -> Result<Store, StoreError> {

@@ -94,7 +94,7 @@ impl<'a> End<'a> {
         span.set(names::OPERATION, names::EXECUTE_TOOL);
         span.set(names::TOOL, tool);
         span.set(names::CALL_ID, view::call_id(&task.id, self.index));
-        span.set(names::RISK, names::risk(self.entry.risk()));
+        span.set(names::RISK, view::risk(self.entry.risk()));
         span.set(names::DECISION, self.decision());
         if let Some(key) = self.call.key(task, self.index) {
             span.set(names::KEY, key);

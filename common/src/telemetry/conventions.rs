@@ -1,7 +1,6 @@
 //! The names in spans. Those of OpenTelemetry's GenAI conventions are not yet stable, so all are kept here.
 
 use crate::config::ModelApi;
-use interlock_proto::Risk;
 
 pub const INVOKE_AGENT: &str = "invoke_agent";
 pub const CHAT: &str = "chat";
@@ -50,13 +49,4 @@ pub fn provider(api: ModelApi) -> &'static str {
 /// The value of [`INPUT`] or [`OUTPUT`].
 pub fn message(role: &str, text: &str) -> String {
     serde_json::json!([{"role": role, "parts": [{"type": "text", "content": text}]}]).to_string()
-}
-
-pub fn risk(risk: Risk) -> &'static str {
-    match risk {
-        Risk::None => "none",
-        Risk::ReadOnly => "read_only",
-        Risk::Idempotent => "idempotent",
-        Risk::NonIdempotent => "non_idempotent",
-    }
 }

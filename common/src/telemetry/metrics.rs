@@ -1,6 +1,5 @@
 //! Prometheus metrics. Each process counts what it has itself committed, so they are summed over all processes.
 
-use super::conventions;
 use crate::{codes, config::Config, tool::DELEGATE};
 use interlock_proto::{AuditEntry, AuditEvent, Risk, Usage};
 use parking_lot::RwLock;
@@ -88,7 +87,7 @@ impl Metrics {
         let (event, tool) = (entry.event(), || ("tool", tool_label(config, entry)));
         self.events.get_or_create(&[("event", event_label(event))]).inc();
         if let Some(outcome) = outcome(event) {
-            self.calls.get_or_create(&[tool(), ("risk", conventions::risk(entry.risk())), ("outcome", outcome)]).inc();
+            self.calls.get_or_create(&[tool(), ("risk", crate::view::risk(entry.risk())), ("outcome", outcome)]).inc();
         }
         let is_attempt = event == AuditEvent::CallAttempted;
         let by_tool = [

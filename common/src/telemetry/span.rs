@@ -29,7 +29,7 @@ pub fn wants_content() -> bool {
 }
 
 pub fn clipped(content: &str) -> &str {
-    &content[..content.floor_char_boundary(CONTENT_BYTES_MAX)]
+    crate::text::clip(content, CONTENT_BYTES_MAX)
 }
 
 impl Span {

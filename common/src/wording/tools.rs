@@ -36,11 +36,7 @@ impl ToolRules {
 }
 
 pub fn risk_name(risk: Risk) -> &'static str {
-    match risk {
-        Risk::ReadOnly => "read_only",
-        Risk::Idempotent => "idempotent",
-        Risk::NonIdempotent => "non_idempotent",
-    }
+    crate::view::risk(risk.into())
 }
 
 fn approval(policy: &Policy) -> String {

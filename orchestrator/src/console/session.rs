@@ -8,7 +8,7 @@ use crate::{
     ApiError, Caller, ErrorKind, Service,
     auth::{Fingerprint, fingerprint},
 };
-use hmac::{Hmac, Mac};
+use hmac::Mac;
 use interlock_common::{change::Change, config::Span, names, namespace::Namespace, store::Stamp};
 use interlock_proto::Pointer;
 use sha2::{Digest, Sha256};
@@ -79,10 +79,8 @@ impl Session {
 }
 
 fn issue(change: &mut Change, name: fn(&str) -> String, token: &Fingerprint) -> Result<String, ApiError> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes)
+    let code = interlock_common::ids::secret()
         .map_err(|error| ErrorKind::Internal.error("internal", format!("the system gives no random bytes: {error}")))?;
-    let code = hex::encode(bytes);
     change.put(name(&digest(&code)), &Pointer { to: proof(token, &code) }, LIFETIME.ms());
     Ok(code)
 }
@@ -98,8 +96,7 @@ async fn look_up<'a>(
 }
 
 fn proof(token: &Fingerprint, code: &str) -> String {
-    let mac = Hmac::<Sha256>::new_from_slice(token).expect("HMAC takes a key of any length");
-    hex::encode(mac.chain_update(code).finalize().into_bytes())
+    hex::encode(crate::auth::hmac(token, &[code.as_bytes()]).finalize().into_bytes())
 }
 
 fn digest(text: &str) -> String {

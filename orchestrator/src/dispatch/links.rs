@@ -9,6 +9,9 @@ use std::{
 };
 use tokio::sync::{Notify, mpsc};
 
+/// A subagent that misses a change learns of it from the task's next commit.
+const CHANGES_MAX: usize = 4096;
+
 pub enum Order {
     Assign(Box<Assignment>),
     Changed(String),
@@ -37,8 +40,8 @@ struct Link {
     agents: BTreeSet<String>,
     slots: usize,
     epochs: BTreeSet<u64>,
-    /// Assignments are bounded by its slots.
-    orders: mpsc::UnboundedSender<Order>,
+    /// Has room for an assignment to each slot, and for [`CHANGES_MAX`].
+    orders: mpsc::Sender<Order>,
 }
 
 /// A reserved slot. It is free again if it is dropped unused.
@@ -57,8 +60,8 @@ impl Link {
 }
 
 impl Links {
-    pub fn add(&self, hello: &Hello) -> mpsc::UnboundedReceiver<Order> {
-        let (orders, receiver) = mpsc::unbounded_channel();
+    pub fn add(&self, hello: &Hello) -> mpsc::Receiver<Order> {
+        let (orders, receiver) = mpsc::channel(hello.slots as usize + CHANGES_MAX);
         let agents: BTreeSet<String> = hello.agents.iter().cloned().collect();
         let epochs = hello.running.iter().copied().collect();
         let mut state = self.0.state.lock();
@@ -115,7 +118,9 @@ impl Links {
     }
 
     pub fn tell_changed(&self, task: &str) {
-        self.0.state.lock().links.values().for_each(|link| _ = link.orders.send(Order::Changed(task.into())));
+        for link in self.0.state.lock().links.values().filter(|link| link.orders.capacity() > link.slots) {
+            _ = link.orders.try_send(Order::Changed(task.into()));
+        }
     }
 
     pub fn note_backlog(&self, agent: &str) {
@@ -158,7 +163,7 @@ impl Slot {
     pub fn deliver(mut self, assignment: Assignment) {
         self.used = true;
         if let Some(link) = self.links.0.state.lock().links.get(&self.registration) {
-            _ = link.orders.send(Order::Assign(Box::new(assignment)));
+            _ = link.orders.try_send(Order::Assign(Box::new(assignment)));
         }
     }
 }

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream::BoxStream};
 use interlock_common::{config::Role, leases};
 use interlock_proto::{Hello, Orders, WorkerMessage, worker_message::Body};
 use std::{sync::Arc, time::Duration};
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_stream::wrappers::ReceiverStream;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 const ORDERS_AT_ONCE: usize = 32;
@@ -24,7 +24,7 @@ impl Service {
         else {
             return Err(ApiError::malformed("a dispatch stream begins with Hello"));
         };
-        let orders = UnboundedReceiverStream::new(self.links.add(&hello)).ready_chunks(ORDERS_AT_ONCE).map(gather);
+        let orders = ReceiverStream::new(self.links.add(&hello)).ready_chunks(ORDERS_AT_ONCE).map(gather);
         tokio::spawn(self.clone().hear(hello, messages));
         let greeting = Orders { orchestrator_id: self.id.clone(), ..Orders::default() };
         Ok(futures::stream::iter([greeting]).chain(orders).boxed())

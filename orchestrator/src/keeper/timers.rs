@@ -1,7 +1,7 @@
 //! Does what the store's timers say is due.
 
 use super::{AFTER_FAILURE, POLL};
-use crate::{ApiError, service::Service};
+use crate::{ApiError, ErrorKind, service::Service};
 use futures::future::{join_all, try_join_all};
 use interlock_common::{
     events::Timer,
@@ -15,6 +15,7 @@ use interlock_proto::{ApprovalRecord, ApprovalState, ParkReason, TaskKind};
 use std::{convert::Infallible, time::Duration};
 
 const PAGE: u64 = 256;
+const PUT_OFF_MS: u64 = 60_000;
 
 impl Service {
     pub(super) async fn keep_timers(&self) -> Infallible {
@@ -35,9 +36,22 @@ impl Service {
         let horizon = self.namespace.now() + interlock_common::clock::millis(POLL);
         let timers = self.namespace.due(names::TIMERS, horizon, PAGE).await?;
         let now = self.namespace.now();
-        let due = timers.iter().take_while(|timer| timer.due <= now).map(|timer| self.fire(&timer.member));
+        let due = timers.iter().take_while(|timer| timer.due <= now).map(|timer| self.fire_or_put_off(&timer.member));
         join_all(due).await.into_iter().collect::<Result<(), _>>()?;
         Ok(timers.first().map_or(POLL, |next| self.namespace.store.clock().until(next.due)))
+    }
+
+    /// One that can never fire must not keep the others from it.
+    async fn fire_or_put_off(&self, timer: &str) -> Result<(), ApiError> {
+        match self.fire(timer).await {
+            Err(error) if error.kind == ErrorKind::Internal => {
+                tracing::error!(%error, timer, "a timer is put off");
+                let mut change = self.namespace.change();
+                change.enqueue(names::TIMERS, timer, change.now + PUT_OFF_MS);
+                Ok(self.apply(change).await.map(drop)?)
+            }
+            fired => fired,
+        }
     }
 
     async fn fire(&self, timer: &str) -> Result<(), ApiError> {

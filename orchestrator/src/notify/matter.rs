@@ -1,6 +1,6 @@
 //! What a notice is about, as it stands now. Everything that is sent is made from this, so nothing stale is.
 
-use super::web::cut;
+use interlock_common::text::cut;
 use interlock_common::{
     arguments::{redacted, result_value},
     names,

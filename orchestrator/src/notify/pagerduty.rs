@@ -61,7 +61,7 @@ impl PagerDuty {
         json!({
             "event_action": "trigger",
             "payload": {
-                "summary": web::cut(&visible_line(&matter.title), SUMMARY_BYTES),
+                "summary": interlock_common::text::cut(&visible_line(&matter.title), SUMMARY_BYTES),
                 "source": self.namespace,
                 "severity": severity,
                 "custom_details": legible(matter.details.clone()),

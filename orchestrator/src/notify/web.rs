@@ -1,10 +1,8 @@
 //! What the destinations share: their HTTP client, its failures, and signatures.
 
 use crate::StartError;
-use hmac::{Hmac, Mac};
 use interlock_common::config::{Span, Template};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, header::RETRY_AFTER, redirect};
-use sha2::Sha256;
 use std::{error::Error, time::Duration};
 use url::Url;
 
@@ -58,14 +56,4 @@ pub fn url(template: &Template, setting: &str) -> Result<Url, StartError> {
 
 pub fn wrong(setting: &str, remedy: &str) -> StartError {
     StartError::Setting { setting: setting.into(), remedy: remedy.into() }
-}
-
-pub fn hmac(key: &[u8], parts: &[&[u8]]) -> Hmac<Sha256> {
-    let mac = Hmac::new_from_slice(key).expect("HMAC takes a key of any length");
-    parts.iter().fold(mac, Mac::chain_update)
-}
-
-/// The start of the text, marked as that, if it has more than `most` bytes.
-pub fn cut(text: &str, most: usize) -> String {
-    if text.len() <= most { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(most - 3)]) }
 }

@@ -37,7 +37,8 @@ impl Webhook {
         let (kind, at) = (outbox::webhook_type(matter.cause.event()), time::format(matter.cause.at).to_string());
         let body = json!({"type": kind, "timestamp": at, "data": matter.details}).to_string();
         let now = (Clock::System.now() / 1000).to_string();
-        let signature = web::hmac(&self.key, &[id, ".", &now, ".", &body].map(str::as_bytes)).finalize().into_bytes();
+        let signature =
+            crate::auth::hmac(&self.key, &[id, ".", &now, ".", &body].map(str::as_bytes)).finalize().into_bytes();
         let request = (self.client.post(self.url.clone()))
             .header(CONTENT_TYPE, "application/json")
             .header("webhook-id", id)

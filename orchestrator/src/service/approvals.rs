@@ -128,7 +128,8 @@ impl Service {
     }
 
     fn approval_or_edit(&self, pending: &ApprovalRecord, edited: &str) -> Result<Decision, ApiError> {
-        if edited.is_empty() {
+        // A closed request is refused as that, whatever the edit.
+        if edited.is_empty() || pending.state() != ApprovalState::Pending {
             return Ok(Decision::Approve);
         }
         let invalid = |why: String| ErrorKind::Unprocessable.error("invalid_arguments", format!("`arguments`: {why}"));

@@ -11,7 +11,7 @@ use interlock_common::{
     names,
     record::Stored,
     rules::{
-        approvals,
+        approvals, grants,
         task::{self, TaskExt},
     },
     view,
@@ -55,7 +55,9 @@ impl Service {
             !task.resumed && task.epoch().is_none() && task.retry_of.is_empty() && task.kind() == TaskKind::Agent;
         if has_done_nothing {
             let error = task.must_stop(change.now);
-            let ended = Ended { status: EndStatus::Cancelled.into(), error, at: change.now, ..Ended::default() };
+            let broke_off = !task.is_root() && grants::could_write(&self.namespace.config, &task.grant);
+            let status = EndStatus::Cancelled.into();
+            let ended = Ended { status, error, broke_off, at: change.now, ..Ended::default() };
             let phase = task::end(&mut change, &task, ended);
             task::move_to(&mut change, task, phase);
             return Ok(self.apply(change).await?.then_some(()));

@@ -78,7 +78,7 @@ impl Service {
             )));
         }
         let grant = grants::within(grants::reach(config, &agent), tools.as_deref()).map_err(|outside| {
-            let outside = &outside[..outside.floor_char_boundary(NAME_BYTES_MAX)];
+            let outside = interlock_common::text::clip(outside, NAME_BYTES_MAX);
             let message =
                 format!("`{outside}` is not a tool of {agent} or of those it delegates to; `tools` can only narrow");
             ErrorKind::Unprocessable.error("outside_grant", message)

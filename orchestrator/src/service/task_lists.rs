@@ -62,10 +62,8 @@ fn needs_attention(task: &TaskRecord) -> bool {
 
 pub(super) fn listed(task: &TaskRecord) -> interlock_proto::Task {
     let mut view = view::summary(task);
-    for text in
-        [Some(&mut view.input), view.output.as_mut()].into_iter().flatten().filter(|text| text.len() > TEXT_BYTES)
-    {
-        *text = format!("{}…", &text[..text.floor_char_boundary(TEXT_BYTES)]);
+    for text in [Some(&mut view.input), view.output.as_mut()].into_iter().flatten() {
+        *text = interlock_common::text::cut(text, TEXT_BYTES);
     }
     view
 }

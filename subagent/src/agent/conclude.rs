@@ -2,7 +2,7 @@
 
 use super::{Agent, Agents, undo};
 use interlock_common::{
-    config::{OnPartial, Policy, Risk},
+    config::{OnPartial, Policy},
     journal::{Journal, Origin},
     names,
     rules::{
@@ -67,7 +67,7 @@ impl Agents {
             return Err(Halt::Again);
         }
         if !task.is_root() && run.journal(|journal| matches!(journal.stopped, Some(Some(_)))) {
-            ended.broke_off = self.could_write(run, &task).await;
+            ended.broke_off = grants::could_write(&run.namespace.config, &task.grant);
         }
         Ok(Conclusion { ended, children: evidence.children })
     }
@@ -114,17 +114,6 @@ impl Agents {
             Some(policy) => Some(policy.clone()),
             None => self.stack.toolbox.get(tool).await.ok().map(|tool| tool.policy.clone()),
         }
-    }
-
-    async fn could_write(&self, run: &Run, task: &TaskRecord) -> bool {
-        for name in &task.grant {
-            if name.ends_with('*')
-                || self.policy_of(run, name).await.is_none_or(|policy| policy.risk() != Risk::ReadOnly)
-            {
-                return true;
-            }
-        }
-        false
     }
 }
 

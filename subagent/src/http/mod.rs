@@ -11,10 +11,4 @@ pub use client::{Client, Departure, SendError};
 pub use endpoint::{Endpoint, headers};
 pub use response::{ReadError, Response};
 
-/// The innermost cause, which is the one that says what happened.
-fn cause(mut error: &(dyn std::error::Error + 'static)) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}
+use interlock_common::tls::root_cause as cause;

@@ -13,8 +13,6 @@ use std::{
 };
 use tokio::time::{Instant, timeout_at};
 
-const RETRY_AFTER_MAX: Duration = Duration::from_secs(86_400);
-
 pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -55,9 +53,7 @@ impl Response {
         let until =
             |date| Some(httpdate::parse_http_date(date).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
         let precise = self.header("retry-after-ms").and_then(|text| seconds(text, 1000.0));
-        let wait =
-            precise.or_else(|| self.header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text))));
-        wait.map(|wait| wait.min(RETRY_AFTER_MAX))
+        precise.or_else(|| self.header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text))))
     }
 
     /// What the server itself says about trying again, as Anthropic, OpenAI and Stripe do.

@@ -44,12 +44,7 @@ impl CommandTool {
         let section = format!("tools.{name}");
         let words = config.argv.iter().skip(1).map(|word| placeholders::parse(word, &format!("{section}.command")));
         let words = words.collect::<Result<_, _>>()?;
-        Ok(Self {
-            program: Program::new(config, folder, &section)?,
-            words,
-            reading,
-            is_write: outcome::is_write(policy),
-        })
+        Ok(Self { program: Program::new(config, folder, &section)?, words, reading, is_write: policy.is_write() })
     }
 
     fn argv(&self, arguments: &Value) -> Result<Vec<String>, String> {

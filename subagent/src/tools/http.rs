@@ -72,7 +72,7 @@ impl HttpTool {
         headers.extend(client::headers(&config.headers, &section)?);
         let media_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let sends_text = !media_type.to_ascii_lowercase().contains("json");
-        let is_write = outcome::is_write(policy);
+        let is_write = policy.is_write();
         Ok(Self { config: config.clone(), route, endpoint, client, reading, is_write, sends_text })
     }
 

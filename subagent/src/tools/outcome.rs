@@ -2,7 +2,7 @@
 
 use crate::secrets::Secrets;
 use interlock_common::{
-    config::{Config, Policy, Risk},
+    config::Config,
     tool::{Failure, Outcome, Output},
 };
 
@@ -50,10 +50,6 @@ pub fn permanent(reason: impl ToString) -> Failure {
 /// Arguments that fit the schema but not the request. Only the model is told which, since it chose their names.
 pub fn unsendable(why: String) -> Outcome {
     Outcome::NeverSent(Failure { answer: why, ..permanent("the arguments cannot be put into the request") })
-}
-
-pub fn is_write(policy: &Policy) -> bool {
-    policy.risk() != Risk::ReadOnly
 }
 
 /// The tool reported success, but what it said is lost. That fails a read, and leaves a write done.

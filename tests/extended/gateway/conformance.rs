@@ -50,7 +50,7 @@ async fn the_conformance_suites_server_scenarios_pass() {
         beside("fixtures/conformance_tools.py")
     );
     let cluster = Cluster::builder(&config).subagents(1).start().await;
-    let url = front(cluster.api.as_token("alice")).await;
+    let url = front(cluster.api.as_token("shop")).await;
     let suite = format!("{}/.bin/conformance", installed("INTERLOCK_TEST_NODE_MODULES"));
     for scenario in SCENARIOS {
         let mut node = Command::new(installed("INTERLOCK_TEST_NODE"));

@@ -8,7 +8,7 @@ async fn the_manuals_grpcurl_command_runs_a_task_through_reflection() {
     let script = include_str!("../../../docs/api.md").split("```bash\n").nth(1).unwrap().split("```").next().unwrap();
     let mut bash = tokio::process::Command::new("/bin/bash");
     bash.args(["-euc", script]).env_clear().env("PATH", format!("{}/bin", installed("INTERLOCK_TEST_TOOLS")));
-    let output = bash.env("INTERLOCK_URL", cluster.api.url()).env("INTERLOCK_TOKEN", secret("alice")).output();
+    let output = bash.env("INTERLOCK_URL", cluster.api.url()).env("INTERLOCK_TOKEN", secret("shop")).output();
     let output = in_time("grpcurl", output).await.unwrap();
 
     assert!(output.status.success(), "{output:?}");

@@ -7,7 +7,7 @@ use tokio::process::Command;
 async fn run_agent(api: &Api) -> Vec<String> {
     let mut agent = Command::new(python());
     agent.env_clear().env("OPENAI_AGENTS_DISABLE_TRACING", "1").kill_on_drop(true);
-    agent.args([beside("fixtures/agent.py"), format!("{}/mcp/billing", api.url()), secret("alice")]);
+    agent.args([beside("fixtures/agent.py"), format!("{}/mcp/billing", api.url()), secret("shop")]);
     let output = in_time("the agent", agent.output()).await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice::<Vec<Value>>(&output.stdout).unwrap().iter().map(Value::to_string).collect()

@@ -5,22 +5,23 @@ use interlock_proto::{self as proto, dispatch_client::DispatchClient};
 use reqwest::Method;
 use tonic::Code;
 
-/// Alice submitted the task that the calls are about, and Bob is another submitter. `stranger` is no token of the cluster.
-const TOKENS: [&str; 7] = ["alice", "bob", "approver", "operator", "worker", "monitor", "stranger"];
+/// `shop` submitted the task that the calls are about, and `desk` is another submitter.
+/// `stranger` is no token of the cluster.
+const TOKENS: [&str; 7] = ["shop", "desk", "approver", "operator", "worker", "monitor", "stranger"];
 
 /// Each RPC, its route, and who may call it.
 const CALLS: [(&str, &str, &[&str]); 21] = [
-    ("SubmitTask", "POST /v1/tasks", &["alice", "bob"]),
-    ("ListTasks", "GET /v1/tasks", &["alice", "bob", "approver", "operator"]),
-    ("GetTask", "GET /v1/tasks/TASK", &["alice", "approver", "operator"]),
-    ("WatchTask", "GET /v1/tasks/TASK/events", &["alice", "approver", "operator"]),
-    ("CancelTask", "POST /v1/tasks/TASK/cancel", &["alice", "operator"]),
+    ("SubmitTask", "POST /v1/tasks", &["shop", "desk"]),
+    ("ListTasks", "GET /v1/tasks", &["shop", "desk", "approver", "operator"]),
+    ("GetTask", "GET /v1/tasks/TASK", &["shop", "approver", "operator"]),
+    ("WatchTask", "GET /v1/tasks/TASK/events", &["shop", "approver", "operator"]),
+    ("CancelTask", "POST /v1/tasks/TASK/cancel", &["shop", "operator"]),
     ("RetryTask", "POST /v1/tasks/TASK/retry", &["operator"]),
     ("UndoTask", "POST /v1/tasks/TASK/undo", &["operator"]),
     ("AcceptTask", "POST /v1/tasks/TASK/accept", &["operator"]),
-    ("CallTool", "POST /v1/tasks/TASK/calls", &["alice"]),
-    ("ReportCall", "POST /v1/tasks/TASK/calls/CALL/report", &["alice"]),
-    ("FinishTask", "POST /v1/tasks/TASK/finish", &["alice"]),
+    ("CallTool", "POST /v1/tasks/TASK/calls", &["shop"]),
+    ("ReportCall", "POST /v1/tasks/TASK/calls/CALL/report", &["shop"]),
+    ("FinishTask", "POST /v1/tasks/TASK/finish", &["shop"]),
     ("ListApprovals", "GET /v1/approvals", &["approver", "operator"]),
     ("GetApproval", "GET /v1/approvals/APPROVAL", &["approver", "operator"]),
     ("Approve", "POST /v1/approvals/APPROVAL/approve", &["approver"]),
@@ -134,7 +135,7 @@ async fn each_call_is_open_to_its_roles_alone() {
     let Cluster { api, world, .. } = &cluster;
     world.bank().next([Act::hang_up().with_effect()]);
     world.script("pay", [pay("A", 5)]);
-    let task = api.as_token("alice").submit("billing", "pay").await;
+    let task = api.as_token("shop").submit("billing", "pay").await;
     let (approval, doubt) = (api.approve(&task).await.id, api.doubt(&task).await.id);
     api.resolve(&doubt, json!({"happened": true})).await.ok::<Value>();
     let ids = Subjects { call: api.ended(&task).await.calls.remove(0).id, task, approval, doubt };
@@ -146,7 +147,7 @@ async fn each_call_is_open_to_its_roles_alone() {
                 None | Some("stranger") => Access::Unauthenticated,
                 Some(name) if allowed.contains(&name) => Access::Granted,
                 // He must not learn that it exists.
-                Some("bob") if allowed.contains(&"alice") => Access::NotFound,
+                Some("desk") if allowed.contains(&"shop") => Access::NotFound,
                 Some(_) => Access::Forbidden,
             };
             let api = api.as_token(token.unwrap_or_default());
@@ -163,18 +164,18 @@ async fn each_call_is_open_to_its_roles_alone() {
 #[tokio::test]
 async fn a_submitter_sees_only_its_own_tasks() {
     let cluster = billing(&[]).await;
-    let (alice, bob) = (cluster.api.as_token("alice"), cluster.api.as_token("bob"));
+    let (shop, desk) = (cluster.api.as_token("shop"), cluster.api.as_token("desk"));
     cluster.world.script("root", [delegate("billing", "child")]);
-    let (hers, his) = (alice.run("lead", "root").await, bob.run("billing", "go").await);
+    let (hers, his) = (shop.run("lead", "root").await, desk.run("billing", "go").await);
 
     for filter in ["", "?status=completed", "?limit=1"] {
-        for (api, own) in [(&alice, &hers), (&bob, &his)] {
+        for (api, own) in [(&shop, &hers), (&desk, &his)] {
             let listed = api.list::<Task>(&format!("/v1/tasks{filter}")).await;
             assert_eq!(listed.iter().map(|task| &task.id).collect::<Vec<_>>(), [&own.id]);
         }
     }
-    assert_eq!(alice.task(&hers.children[0].id).await.status, "completed");
-    bob.get(&format!("/v1/tasks/{}?wait=true", hers.children[0].id)).await.refused(404);
+    assert_eq!(shop.task(&hers.children[0].id).await.status, "completed");
+    desk.get(&format!("/v1/tasks/{}?wait=true", hers.children[0].id)).await.refused(404);
     assert_eq!(cluster.api.as_token("operator").list::<Task>("/v1/tasks").await.len(), 2);
 }
 

@@ -9,13 +9,13 @@ async fn the_log_says_who_decided_what_and_in_which_order() {
     let Cluster { api, world, .. } = &cluster;
     world.tool("search_db").next([Act::fail(503)]);
     world.script("pay", [search("a"), pay("A", 5), pay("B", 500), pay("B", 500), call("invented", json!({}))]);
-    let id = api.as_token("alice").submit("billing", "pay").await;
+    let id = api.as_token("shop").submit("billing", "pay").await;
     api.as_token("approver").approve(&id).await;
     api.ended(&id).await;
 
     let log = api.audit(&id).await;
     let expected = [
-        ("task_submitted", "alice"),
+        ("task_submitted", "shop"),
         ("call_attempted", "interlock"),
         ("attempt_failed", "interlock"),
         ("call_attempted", "interlock"),

@@ -167,7 +167,7 @@ async fn a_payment_that_is_being_undone_is_not_reported_as_done() {
     let first = api.submit("billing", "first").await;
     gate.reached().await;
     let second = api.submit("billing", "second").await;
-    api.task_when(&second, "it to wait", |task| task.status == "waiting").await;
+    assert_has(&api.approval(&second).await.reason, "its undo has not finished");
     gate.open();
     assert_task(&api.ended(&first).await, "rolled_back", &["undone"]);
     api.approve(&second).await;
@@ -184,4 +184,80 @@ async fn undoing_a_retry_undoes_the_task_that_it_continued() {
     api.ended(&second).await;
     api.order(&second, "undo").await.ok::<Task>();
     assert_eq!((api.ended(&second).await.status.as_str(), world.tool("refund_payment").count()), ("rolled_back", 1));
+}
+
+#[tokio::test]
+async fn without_a_key_a_write_to_someone_else_makes_no_failure_good() {
+    let cluster = billing(&[]).await;
+    let tool = cluster.world.tool("set_status");
+    tool.next([Act::fail(400)]);
+    assert_task(&cluster.play("billing", "other", [set("a"), set("b")]).await, "partial", &["failed", "succeeded"]);
+
+    let gate = Gate::new();
+    tool.next([Act::fail(400)]);
+    cluster.world.script("fails", [set("a")]);
+    cluster.world.script("succeeds", [set("b").held(&gate)]);
+    cluster.world.script("siblings", [calls([delegate("billing", "fails"), delegate("billing", "succeeds")])]);
+    let id = cluster.api.submit("lead", "siblings").await;
+    cluster.api.task_when(&id, "one to fail", |task| task.children.iter().any(|child| child.status == "failed")).await;
+    gate.open();
+    assert_eq!(cluster.api.ended(&id).await.status, "partial");
+}
+
+#[tokio::test]
+async fn a_payment_that_the_model_keeps_asking_for_is_not_undone() {
+    let cluster = billing(&[AUTO, UNDO, UNDO_PARTIAL]).await;
+    let task = cluster.play("billing", "pay", [(); 4].map(|()| pay("A", 5))).await;
+    assert_task(&task, "completed", &["succeeded", "deduplicated", "deduplicated", "denied"]);
+    assert_eq!((cluster.world.bank().count(), cluster.world.tool("refund_payment").count()), (1, 0));
+}
+
+#[tokio::test]
+async fn a_read_can_be_owed() {
+    let cluster = billing(&[AUTO, "tools.send_payment.then = ['search_db']"]).await;
+    assert_task(&cluster.play("billing", "looks", [pay("A", 5), search("A")]).await, "completed", &["succeeded"; 2]);
+    assert_task(&cluster.play("billing", "does not", [pay("B", 5)]).await, "partial", &["succeeded"]);
+}
+
+#[tokio::test]
+async fn an_earlier_undo_with_the_same_key_does_not_stand_for_this_one() {
+    let undo = "tools.send_payment.undo = { tool = 'refund_payment', args = { payment_id = 'args.invoice_id' } }";
+    let cluster = billing(&[AUTO, undo, UNDO_PARTIAL, RECEIPT]).await;
+    let Cluster { api, world, .. } = &cluster;
+    assert_task(&cluster.play("billing", "first", [pay("A", 5)]).await, "rolled_back", &["undone"]);
+    let id = cluster.play("billing", "second", [pay("A", 5)]).await.id;
+    api.approve(&id).await;
+    assert_has(&api.approve(&id).await.reason, "the same undo");
+    assert_task(&api.ended(&id).await, "rolled_back", &["undone"]);
+    assert_eq!((world.bank().count(), world.tool("refund_payment").count()), (2, 2));
+}
+
+#[tokio::test]
+async fn an_undo_whose_approval_expired_can_be_ordered_again() {
+    let asks = "[tools.refund_payment]\nauto_approve.when = 'false'\napproval_timeout = '2s'";
+    let cluster = billing(&[AUTO, UNDO, UNDO_PARTIAL, RECEIPT, asks]).await;
+    let Cluster { api, world, .. } = &cluster;
+    let id = cluster.play("billing", "pay", [pay("A", 5)]).await.id;
+    assert_task(&api.ended(&id).await, "partial", &["succeeded"]);
+    api.order(&id, "undo").await.ok::<Task>();
+    api.approve(&id).await;
+    assert_task(&api.ended(&id).await, "rolled_back", &["undone"]);
+    assert_eq!(world.tool("refund_payment").count(), 1);
+}
+
+#[tokio::test]
+async fn a_pinned_lead_undoes_its_childs_effect_and_misses_a_child_that_never_ran() {
+    let only = |agent| Launch::new().args(&["--agents", agent]);
+    let settings = [AUTO, UNDO, "agents.lead.on_partial = 'undo'"];
+    let mut cluster = deployment(&settings).subagents(1).each_subagent(only("lead")).start().await;
+    cluster.world.script("lead", [delegate("billing", "pay")]);
+    cluster.world.script("pay", [pay("A", 5), Reply::error(400)]);
+    let id = cluster.api.submit("lead", "lead").await;
+    let task = cluster.api.task_when(&id, "a child", |task| !task.children.is_empty()).await;
+    cluster.api.order(&task.children[0].id, "cancel").await.ok::<Task>();
+    assert_eq!(cluster.api.ended(&id).await.status, "failed");
+
+    cluster.add_subagent(only("billing")).await;
+    assert_eq!(cluster.api.run("lead", "lead").await.status, "rolled_back");
+    assert_eq!((cluster.world.bank().count(), cluster.world.tool("refund_payment").count()), (1, 1));
 }

@@ -33,11 +33,11 @@ async fn the_same_token_and_idempotency_key_give_the_same_task() {
         let request = api.as_token(token).request(Method::POST, "/v1/tasks?wait=true").header("idempotency-key", "k");
         Answer::to(request.json(&json!({"agent": "billing", "input": input})))
     };
-    let tasks: Vec<Task> = join_all((0..8).map(|_| submit("alice", "go"))).await.iter().map(Answer::ok).collect();
+    let tasks: Vec<Task> = join_all((0..8).map(|_| submit("shop", "go"))).await.iter().map(Answer::ok).collect();
     assert!(tasks.iter().all(|task| task.id == tasks[0].id && task.status == "completed"));
     assert_eq!(world.asked("go").len(), 1);
-    submit("alice", "something else").await.refused(422);
-    assert_ne!(submit("bob", "go").await.ok::<Task>().id, tasks[0].id);
+    submit("shop", "something else").await.refused(422);
+    assert_ne!(submit("desk", "go").await.ok::<Task>().id, tasks[0].id);
 }
 
 #[tokio::test]

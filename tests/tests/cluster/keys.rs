@@ -15,10 +15,10 @@ async fn a_repeat_gets_the_stored_result_and_another_submitter_learns_only_that_
     let told = &world.told("again")[0];
     assert!(told.text.contains("not run again") && told.text.contains("send_payment-1") && !told.is_error, "{told:?}");
 
-    world.script("bob's", [pay("A", 42)]);
-    let task = api.as_token("bob").run("billing", "bob's").await;
+    world.script("desk's", [pay("A", 42)]);
+    let task = api.as_token("desk").run("billing", "desk's").await;
     assert_task(&task, "completed", &["deduplicated"]);
-    assert!(!format!("{task:?} {:?}", world.told("bob's")).contains("send_payment-1"));
+    assert!(!format!("{task:?} {:?}", world.told("desk's")).contains("send_payment-1"));
     assert_eq!(world.bank().count(), 1);
 }
 

@@ -87,6 +87,14 @@ async fn a_long_wait_parks_the_task_and_frees_its_slot() {
 }
 
 #[tokio::test]
+async fn a_server_that_asks_for_a_week_has_said_no() {
+    let cluster = billing(&[]).await;
+    cluster.world.tool("set_status").next([Act::fail(429).retry_after(604_800)]);
+    assert_task(&cluster.play("billing", "later", [set("paid")]).await, "failed", &["failed"]);
+    assert_eq!(cluster.world.tool("set_status").requests().len(), 1);
+}
+
+#[tokio::test]
 async fn a_parked_task_comes_back_for_its_next_attempt() {
     let cluster = billing(&[]).await;
     let tool = cluster.world.tool("set_status");

@@ -34,25 +34,25 @@ async fn subagents_fill_their_slots_and_no_more() {
 #[tokio::test]
 async fn one_submitters_flood_fills_only_its_own_queue_and_starves_nobody() {
     let mut cluster = deployment(&["limits.queued_tasks = 40"]).subagents(0).start().await;
-    let (alice, bob) = (cluster.api.as_token("alice"), cluster.api.as_token("bob"));
+    let (shop, desk) = (cluster.api.as_token("shop"), cluster.api.as_token("desk"));
     let mut flood = Vec::new();
     for _ in 0..40 {
-        flood.push(alice.submit("billing", "flood").await);
+        flood.push(shop.submit("billing", "flood").await);
     }
-    let full = alice.post("/v1/tasks", json!({"agent": "billing", "input": "flood"})).await;
+    let full = shop.post("/v1/tasks", json!({"agent": "billing", "input": "flood"})).await;
     assert_has(&full.refused(429), "queued_tasks");
     let request =
         interlock_proto::SubmitTaskRequest { agent: "billing".into(), input: "x".into(), ..Default::default() };
-    assert_eq!(alice.grpc().await.submit_task(request).await.unwrap_err().code(), tonic::Code::ResourceExhausted);
-    let id = bob.submit("billing", "one").await;
+    assert_eq!(shop.grpc().await.submit_task(request).await.unwrap_err().code(), tonic::Code::ResourceExhausted);
+    let id = desk.submit("billing", "one").await;
 
     cluster.add_subagent(Launch::new().args(&["--slots", "1"])).await;
-    bob.ended(&id).await;
+    desk.ended(&id).await;
     let served = cluster.world.asked("one")[0].at;
     let ahead = cluster.world.asked("flood").iter().filter(|request| request.at < served).count();
     assert!(ahead <= 2, "{ahead} went first");
-    alice.ended(&flood[39]).await;
-    assert_task(&alice.run("billing", "room again").await, "completed", &[]);
+    shop.ended(&flood[39]).await;
+    assert_task(&shop.run("billing", "room again").await, "completed", &[]);
 }
 
 #[tokio::test]

@@ -66,11 +66,11 @@ async fn cancelling_a_queued_message_does_not_let_the_next_overtake() {
 async fn a_thread_belongs_to_its_submitter() {
     let cluster = billing(&[]).await;
     let Cluster { api, world, .. } = &cluster;
-    world.script("alice's secret", [pay("A", 5)]);
-    world.script("bob's", [say("hello")]);
-    api.as_token("alice").run_with(message("alice's secret")).await;
-    assert_task(&api.as_token("bob").run_with(message("bob's")).await, "completed", &[]);
-    assert_eq!(world.asked("bob's")[0].user_texts, ["bob's"]);
+    world.script("shop's secret", [pay("A", 5)]);
+    world.script("desk's", [say("hello")]);
+    api.as_token("shop").run_with(message("shop's secret")).await;
+    assert_task(&api.as_token("desk").run_with(message("desk's")).await, "completed", &[]);
+    assert_eq!(world.asked("desk's")[0].user_texts, ["desk's"]);
 }
 
 #[tokio::test]

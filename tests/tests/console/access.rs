@@ -3,7 +3,7 @@
 use crate::office::*;
 use reqwest::Method;
 
-const PEOPLE: [&str; 4] = ["alice", "bob", "approver", "operator"];
+const PEOPLE: [&str; 4] = ["shop", "desk", "approver", "operator"];
 
 /// Each route with its status for each of [`PEOPLE`]: the owner of one task, another submitter, and the two deciders.
 /// Whoever is let through an action comes last, or finds that the state is wrong.
@@ -12,7 +12,7 @@ async fn routes(cluster: &Cluster) -> Vec<(Method, String, [u16; 4])> {
     let (_, doubt) = in_doubt(cluster, "C").await;
     let halfway = [partial(cluster, "D").await, partial(cluster, "E").await, partial(cluster, "F").await];
     cluster.world.script("own", [pay("G", 500)]);
-    let own = cluster.api.as_token("alice").run("billing", "own").await.id;
+    let own = cluster.api.as_token("shop").run("billing", "own").await.id;
     let (get, post) = (Method::GET, Method::POST);
     let routes = [
         (&get, String::new(), [303, 303, 200, 200]),

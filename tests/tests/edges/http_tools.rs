@@ -125,13 +125,15 @@ async fn each_status_has_its_verdict_and_nothing_is_sent_again() {
 #[tokio::test]
 async fn the_servers_word_on_retrying_is_passed_on() {
     let (server, tools) = tool("/", READ).await;
-    let waits =
-        [("7", Some(7)), ("Sun, 06 Nov 1994 08:49:37 GMT", Some(0)), ("Fri, 01 Jan 2100 00:00:00 GMT", Some(86_400))];
+    let waits = [("7", Some(7)), ("Sun, 06 Nov 1994 08:49:37 GMT", Some(0)), ("604800", Some(604_800))];
     for (header, seconds) in waits.into_iter().chain([("soon", None), ("-1", None), ("1e99", None)]) {
         server.give(answer_with(429, &format!("retry-after: {header}\r\n"), ""));
         let failure = failed(tools.call("t", json!({})).await, "refused for now");
         assert_eq!(failure.retry_after, seconds.map(Duration::from_secs), "{header}");
     }
+    server.give(answer_with(429, "retry-after: Fri, 01 Jan 2100 00:00:00 GMT\r\n", ""));
+    let wait = failed(tools.call("t", json!({})).await, "refused for now").retry_after;
+    assert!(wait > Some(Duration::from_secs(86_400)), "{wait:?}");
     server.give(answer_with(500, "stripe-should-retry: false\r\n", ""));
     failed(tools.call("t", json!({})).await, "unknown");
 }

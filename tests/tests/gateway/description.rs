@@ -61,7 +61,7 @@ async fn each_route_needs_the_roles_that_the_manual_gives() {
     let Cluster { api, .. } = &Cluster::builder(CONFIG).subagents(0).start().await;
     for [method, path, _, roles] in manual_rows() {
         let path = path.replace(['{', '}'], "");
-        for (token, role) in [("alice", "submit"), ("approver", "approve"), ("operator", "operate"), ("worker", "work")]
+        for (token, role) in [("shop", "submit"), ("approver", "approve"), ("operator", "operate"), ("worker", "work")]
         {
             let answer = Answer::to(api.as_token(token).request(method.parse().unwrap(), &path)).await;
             assert!(answer.status != 405 && !answer.text.contains("no such path"), "{method} {path}");

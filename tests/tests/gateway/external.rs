@@ -20,7 +20,7 @@ struct External {
 
 impl External {
     async fn open(api: &Api) -> Self {
-        let api = api.as_token("alice");
+        let api = api.as_token("shop");
         Self { id: api.submit_with(json!({"agent": "billing", "external": true})).await, api }
     }
 
@@ -57,7 +57,7 @@ impl External {
 #[tokio::test]
 async fn a_claim_is_granted_once_over_grpc() {
     let cluster = Cluster::start(CONFIG).await;
-    let mut grpc = cluster.api.as_token("alice").grpc().await;
+    let mut grpc = cluster.api.as_token("shop").grpc().await;
     let open = SubmitTaskRequest { agent: "billing".into(), external: true, ..Default::default() };
     let task_id = grpc.submit_task(open).await.unwrap().into_inner().id;
     let arguments = r#"{"invoice": "A", "amount": 5}"#.into();
@@ -212,7 +212,7 @@ async fn only_its_submitter_drives_an_open_task_with_the_right_claim() {
     let call = task.claim(5).await;
     let (path, token) = (format!("calls/{}/report", call.id), &call.claim.as_ref().unwrap().token);
 
-    let stranger = External { api: cluster.api.as_token("bob"), ..task.clone() };
+    let stranger = External { api: cluster.api.as_token("desk"), ..task.clone() };
     stranger.post(&path, json!({"token": token, "outcome": "done"})).await.refused(404);
     stranger.post("calls", json!({"tool": "pay"})).await.refused(404);
     task.post(&path, json!({"token": "guess", "outcome": "done"})).await.refused(409);

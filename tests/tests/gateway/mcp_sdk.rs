@@ -60,7 +60,7 @@ async fn over_http_a_read_is_free_and_a_commit_waits_for_a_person() {
     let Cluster { api, .. } = &Cluster::builder(&config).subagents(1).start().await;
     for (mode, revision) in [("auto", "2026-07-28"), ("legacy", "2025-11-25")] {
         let (home, url) = (Home::new().await, format!("{}/mcp/dev", api.url()));
-        let mut sdk = Sdk::connect(json!({"url": url, "token": secret("alice")}), mode).await;
+        let mut sdk = Sdk::connect(json!({"url": url, "token": secret("shop")}), mode).await;
         assert_eq!(sdk.revision, revision);
         assert_eq!(names(&sdk.list().await), ["git__git_commit", "git__git_status"]);
         assert!(text(&sdk.call("git__git_status", json!({"repo_path": home.path()})).await).contains("notes.txt"));
@@ -157,7 +157,7 @@ async fn with_a_url_it_relays_to_a_cluster() {
     let (home, cluster) =
         tokio::join!(Home::new(), Cluster::start("agents.a.tools = ['t'] \n tools.t.risk = 'read_only'"));
     let args = json!(["mcp", "--url", cluster.api.url(), "--agent", "a"]);
-    let mut sdk = home.start(args, json!({"INTERLOCK_TOKEN": secret("alice")}), "auto").await;
+    let mut sdk = home.start(args, json!({"INTERLOCK_TOKEN": secret("shop")}), "auto").await;
     assert_eq!(text(&sdk.call("t", json!({})).await), r#"{"id":"t-1"}"#);
     sdk.close().await;
 }

@@ -69,7 +69,7 @@ async fn the_metrics_say_what_happened_and_what_waits_and_each_is_documented() {
     for age in ["approval_age_seconds", "doubt_age_seconds", r#"queue_age_seconds{agent="lead"}"#] {
         assert!(sample(&gauged, age).is_some_and(|age| age > 0.0 && age < 600.0), "{age} in {gauged}");
     }
-    cluster.api.as_token("alice").get("/metrics").await.refused(403);
+    cluster.api.as_token("shop").get("/metrics").await.refused(403);
     cluster.api.as_token("monitor").get("/v1/tasks").await.refused(403);
 
     let manual = text_of("docs/observability.md");

@@ -147,7 +147,14 @@ impl Checker<'_> {
         let mut owners = HashMap::new();
         for (name, token) in &self.config.tokens {
             let place = Place::of(&["tokens", name]);
-            self.unless(!token.roles.is_empty(), place.and("roles"), "list some of submit, approve, operate and work");
+            self.unless(
+                !token.roles.is_empty(),
+                place.and("roles"),
+                "list some of submit, approve, operate, work and monitor",
+            );
+            let is_long_enough = !token.secret.resolve("").is_ok_and(|secret| secret.len() < super::SECRET_BYTES_MIN);
+            let remedy = "too short to resist guessing; use at least 16 characters, as from `openssl rand -hex 24`";
+            self.unless(is_long_enough, place.and("secret"), remedy);
             let secret = token.secret.resolve("").unwrap_or_else(|_| token.secret.source().into());
             if let Some(other) = owners.insert(secret, name) {
                 self.faults.add(place.and("secret"), format!("tokens.{other} has the same secret; give each its own"));

@@ -39,10 +39,11 @@ impl Checker<'_> {
     }
 
     fn fits_risk(&self, place: &Place, policy: &Policy) {
-        let (is_write, runs_once) = (policy.risk() != Risk::ReadOnly, policy.risk() == Risk::NonIdempotent);
+        let (is_write, runs_once) = (policy.is_write(), policy.risk() == Risk::NonIdempotent);
         let settings = [
             ("key", policy.key.is_some(), is_write, "a read-only tool has no effect to identify"),
             ("undo", policy.undo.is_some(), is_write, "a read-only tool has no effect to undo"),
+            ("then", !policy.then.is_empty(), is_write, "a read-only tool has no effect that others must follow"),
             ("verify", policy.verify.is_some(), runs_once, "only a non-idempotent call is ever in doubt"),
             ("auto_approve", policy.auto_approve.is_some(), runs_once, "a tool of this risk needs no approval"),
         ];

@@ -16,10 +16,7 @@ use crate::{
     },
 };
 use axum::response::Redirect;
-use interlock_common::{
-    config::{Risk, Role},
-    wording::length,
-};
+use interlock_common::{config::Role, wording::length};
 use interlock_proto::{Call, Task, Usage};
 use maud::{Markup, html};
 
@@ -102,7 +99,7 @@ pub fn card(visitor: &Visitor, task: &Task) -> Markup {
                 h3 { a href=(path) { (title(task)) } }
             }
             div.halves {
-                (writes(visitor, task))
+                (writes(task))
                 dl.facts { (outcome(task, 280)) (fact("Submitted by", shown(&task.submitter))) }
             }
             (orders(visitor, task))
@@ -111,10 +108,9 @@ pub fn card(visitor: &Visitor, task: &Task) -> Markup {
 }
 
 /// What took effect and what did not: the tree's calls, but for reads and delegations.
-fn writes(visitor: &Visitor, task: &Task) -> Markup {
+fn writes(task: &Task) -> Markup {
     let calls = tree(task).into_iter().flat_map(|task| &task.calls);
-    let config = &visitor.service.namespace.config;
-    let is_read = |call: &Call| config.policy(&call.tool).is_some_and(|policy| policy.risk() == Risk::ReadOnly);
+    let is_read = |call: &Call| call.risk == interlock_common::view::risk(interlock_proto::Risk::ReadOnly);
     let writes: Vec<_> = calls.filter(|call| call.child_id.is_none() && !is_read(call)).collect();
     html! {
         div.writes {

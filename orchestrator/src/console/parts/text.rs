@@ -22,7 +22,7 @@ pub fn shown(text: &str) -> Markup {
 
 /// Its beginning, and a sign that there is more.
 pub fn clipped(text: &str, bytes: usize) -> Markup {
-    html! { (shown(&text[..text.floor_char_boundary(bytes)])) @if text.len() > bytes { span.quiet { "…" } } }
+    html! { (shown(interlock_common::text::clip(text, bytes))) @if text.len() > bytes { span.quiet { "…" } } }
 }
 
 /// One of Interlock's own messages, which begin in lower case and may quote anything.

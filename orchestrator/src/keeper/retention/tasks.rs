@@ -2,6 +2,7 @@
 
 use super::{PAGE, Sweep, tree};
 use futures::future::try_join_all;
+use interlock_common::rules::task::TaskExt;
 use interlock_common::{
     names,
     namespace::{EVER, Namespace, whole_log},
@@ -32,7 +33,7 @@ impl Sweep for Tasks {
             self.0.extend(due.into_iter().next_back().map(|last| (list, last)));
 
             let roots = namespace.tasks(&ids).await?.into_iter();
-            let trees: BTreeMap<_, _> = roots.map(|root| (retention::tree_of(&root).to_owned(), root)).collect();
+            let trees: BTreeMap<_, _> = roots.map(|root| (root.kept_with().to_owned(), root)).collect();
             try_join_all(trees.into_iter().map(|(id, root)| remove_tree(namespace, id, root, cutoff))).await?;
         }
         Ok(remove_orphans(namespace).await? || has_more)

@@ -1,7 +1,7 @@
 //! Clicks that Slack posts to `/slack/actions`.
 
 use super::Slack;
-use crate::{ApiError, ErrorKind, api::extract::read_body, notify::web};
+use crate::{ApiError, ErrorKind, api::extract::read_body};
 use axum::{Router, body::Body, extract::State, http::HeaderMap, routing::post};
 use hmac::Mac;
 use std::{sync::Arc, time::Duration};
@@ -37,5 +37,5 @@ fn verify(slack: &Slack, headers: &HeaderMap, body: &[u8]) -> Option<()> {
     let (secret, time) = (slack.signing_secret.as_ref()?, header("x-slack-request-timestamp")?);
     time.parse().ok().filter(|time| (slack.service.namespace.now() / 1000).abs_diff(*time) <= SKEW_MAX_S)?;
     let signature = hex::decode(header("x-slack-signature")?.strip_prefix("v0=")?).ok()?;
-    web::hmac(secret.as_bytes(), &[b"v0:", time.as_bytes(), b":", body]).verify_slice(&signature).ok()
+    crate::auth::hmac(secret.as_bytes(), &[b"v0:", time.as_bytes(), b":", body]).verify_slice(&signature).ok()
 }

@@ -1,9 +1,7 @@
 //! What Slack shows. Whatever a model, a tool or a user wrote goes in as plain text.
 
-use crate::notify::{
-    matter::{Matter, arguments_of},
-    web::cut,
-};
+use crate::notify::matter::{Matter, arguments_of};
+use interlock_common::text::cut;
 use interlock_common::{
     arguments::{redacted, result_value},
     rules::outbox::Topic,

@@ -115,7 +115,7 @@ impl Slack {
             return Ok(answer);
         }
         let error = answer["error"].as_str().unwrap_or("no reason");
-        let failure = Failure::passing(format!("{method} failed with {:?}", web::cut(error, 100)));
+        let failure = Failure::passing(format!("{method} failed with {:?}", interlock_common::text::cut(error, 100)));
         Err(Failure { is_final: HOPELESS.contains(&error), ..failure })
     }
 }

@@ -42,7 +42,7 @@ impl Transport for McpTool {
         let now = Instant::now();
         let answer_by = now + request.timeout;
         // Listing first finds a changed tool, a dead server or a forgotten session while nothing is in doubt yet.
-        let seen_since = (outcome::is_write(&self.policy) || self.policy.always_ask).then_some(now);
+        let seen_since = (self.policy.is_write() || self.policy.always_ask).then_some(now);
         let (session, listing) = match timeout_at(answer_by, self.link.session(seen_since)).await {
             Ok(Ok(found)) => found,
             Ok(Err(answer)) => {
@@ -106,7 +106,7 @@ impl McpTool {
         }
         let bytes = text.len() + images.iter().map(|image| image.data.len()).sum::<usize>();
         if result[TOO_LARGE] == true || bytes > reading.bytes_max {
-            return outcome::answer_lost(outcome::is_write(&self.policy), reading.too_large());
+            return outcome::answer_lost(self.policy.is_write(), reading.too_large());
         }
         let whole = whole(result).filter(|whole| whole.len() <= reading.bytes_max);
         // A secret may have been a number, whose mask is no JSON.

@@ -91,8 +91,10 @@ impl People {
                 Matter::Attention => people.operate(&person, id).await,
             }
         };
-        futures::future::join_all(["ann", "bob"][..pick(&[1, 1, 2])].iter().copied().map(act).collect::<Vec<_>>())
-            .await;
+        futures::future::join_all(
+            ["finance", "treasury"][..pick(&[1, 1, 2])].iter().copied().map(act).collect::<Vec<_>>(),
+        )
+        .await;
         self.in_hand.lock().remove(id);
     }
 

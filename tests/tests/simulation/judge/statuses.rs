@@ -55,8 +55,10 @@ impl Case<'_> {
                     let invoice = &arguments_of(call)["invoice"];
                     self.effects().filter(|effect| effect.tool == tool).any(|effect| match tool {
                         "pay" if effect.arguments["account"] != job.account || is_undone(effect) => false,
-                        // Without a key, nothing says which call makes good which.
-                        "mail" if !self.world.setup.mail_has_key => self.tree(effect) == job.tree,
+                        // Without a key, nothing says which call takes the place of one that was never to run.
+                        "mail" if !self.world.setup.mail_has_key && call.status != "failed" => {
+                            self.tree(effect) == job.tree
+                        }
                         _ => !invoice.is_string() || effect.arguments["invoice"] == *invoice,
                     })
                 };
