@@ -11,7 +11,6 @@ const MASK: &str = "[secret]";
 /// Anything shorter would match ordinary words. No shorter than the mask, so that scrubbing never lengthens text.
 const SECRET_BYTES_MIN: usize = MASK.len();
 const TOKEN_BYTES_MIN: usize = 16;
-const TELLING_NAMES: [&str; 8] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "COOKIE", "SIGNATURE"];
 
 pub struct Secrets(Option<AhoCorasick>);
 
@@ -140,8 +139,11 @@ impl From<Found> for Secrets {
 }
 
 fn is_telling(name: &str) -> bool {
-    let name = name.to_ascii_uppercase().replace("AUTHORIZATION", "AUTH").replace("AUTHOR", "");
-    TELLING_NAMES.iter().any(|word| name.contains(word))
+    const ENDINGS: &str = "key keys token tokens secret secrets pass password passwd passphrase passcode auth \
+        authentication authorization credential credentials cookie cookies signature";
+    // By word, so that KEYCLOAK_REALM and GIT_AUTHOR_NAME are not.
+    let name = name.to_ascii_lowercase();
+    name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| ENDINGS.split(' ').any(|end| word.ends_with(end)))
 }
 
 /// A long run of letters and digits, or a UUID; not `billing-production-2`.

@@ -118,7 +118,8 @@ impl ServerHandler for Relay {
         request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let name = format!("{}{}", self.prefix, call.name);
-        let params = json!({"name": name, "arguments": call.arguments.unwrap_or_default()});
+        let meta = json!({"traceparent": request.meta.get("traceparent")});
+        let params = json!({"name": name, "arguments": call.arguments.unwrap_or_default(), "_meta": meta});
         // Hanging up leaves the call for a repeat to join.
         let result = request.ct.run_until_cancelled(self.ask::<CallToolResult>("tools/call", params)).await;
         result.unwrap_or_else(|| Err(ErrorData::internal_error("the client has cancelled", None))).map(Into::into)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _api
-from ._errors import ApiError, CallFailed, Incomplete, InterlockError, Pending, waiting_words
+from ._errors import ApiError, CallFailed, Incomplete, InterlockError, Pending, Unreachable, waiting_words
 from ._records import Call, Json, Task
 from ._steps import Address, Flow, Run, Sleep, patiently, send, send_patiently
 
@@ -74,17 +74,26 @@ class Session:
         except Exception as error:
             # An exception's message may hold secrets, which must not reach the store.
             outcome = "refused" if isinstance(error, function.no_effect) else "unknown"
+            if outcome == "unknown":
+                log.warning("%s raised, so its outcome is unknown", call.tool, exc_info=error)
             settled = yield from self._report(call, outcome, type(error).__name__)
             if settled.error is not None:
                 raise
             return _outcome(settled)
+        try:
+            yield from self._report_done(call, result)
+        except Unreachable:
+            # Raising would tell the model that it failed.
+            log.error("%s has run but could not be reported, so it will be in doubt", call.tool)
+        return result
+
+    def _report_done(self, call: Call, result: Any) -> Flow[None]:
         try:
             yield from self._report(call, "done", _as_json(result))
         except ApiError as refusal:
             if refusal.status != 413:
                 raise
             yield from self._report(call, "done", "[The result was too large to keep.]")
-        return result
 
     def _report(self, call: Call, outcome: str, result: Any) -> Flow[Call]:
         """Gives the call once it is settled. A repeated report changes nothing."""

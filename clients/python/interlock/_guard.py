@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast, overload
@@ -54,10 +55,8 @@ def guard(
 
 
 def _restore(granted: Json, given: Json) -> Json:
-    def is_same(own: Any, value: Any) -> bool:
-        return isinstance(own, float | tuple) and (list(own) if isinstance(own, tuple) else own) == value
-
-    return {name: given[name] if is_same(given.get(name), value) else value for name, value in granted.items()}
+    own = json.loads(json.dumps(given))
+    return {name: given[name] if name in own and own[name] == value else value for name, value in granted.items()}
 
 
 class _Parameters:

@@ -1,4 +1,5 @@
 import asyncio
+import enum
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -165,3 +166,14 @@ def test_the_manual_guards_a_function(dev, capsys):
     for example in examples("python")[1:]:
         run_example(example)
     assert capsys.readouterr().out.splitlines() == ["paying A-17", "paying A-18"]
+
+
+def test_arguments_that_nobody_changed_arrive_as_they_were_given(client):
+    currency = enum.StrEnum("Currency", "usd").usd
+
+    @interlock.guard
+    def pay(invoice_id, amount, currency, parts):
+        return [currency.name, parts[1]]
+
+    with client.open("billing"):
+        assert pay("A", 5, currency, {1: "first"}) == ["usd", "first"]

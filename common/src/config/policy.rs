@@ -115,6 +115,8 @@ pub struct Policy {
     pub untrusted: bool,
     /// For an MCP tool: its `isError` results mean that it did nothing.
     pub errors_have_no_effect: bool,
+    /// Not a setting: its `http.body` reads `context`, so the arguments are not all that is sent.
+    pub sends_context: bool,
 }
 
 impl From<Risk> for interlock_proto::Risk {
@@ -167,6 +169,7 @@ impl Default for Policy {
             vouched: Vec::new(),
             untrusted: false,
             errors_have_no_effect: false,
+            sends_context: false,
         }
     }
 }

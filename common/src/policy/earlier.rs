@@ -170,6 +170,9 @@ async fn occasion(call: &Valid, earlier: &KeyRecord) -> Result<Occasion, Halt> {
     if !call.is_the_agents() {
         return Ok(Occasion::Undo);
     }
+    if earlier.context_hash != 0 && earlier.context_hash != keys::context_hash(&call.tool.policy, &call.head) {
+        return Ok(Occasion::OtherContext);
+    }
     let has_written_since = if call.head.kind() == TaskKind::Call && call.tool.policy.key.is_none() {
         let last = run.patiently(|| run.namespace.get::<LastWrite>(names::last_write(call.head.tree()))).await?;
         last.is_some_and(|last| last.identity != call.identity)

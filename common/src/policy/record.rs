@@ -5,7 +5,7 @@ use super::{
     layer::Next,
 };
 use crate::{
-    arguments::redacted,
+    arguments::{redacted, result_value},
     journal::{Origin, call_step},
     run::Halt,
 };
@@ -41,7 +41,11 @@ pub async fn record(mut call: Proposed, next: Next<Proposed, Ending>) -> Result<
 fn explain(call: &Proposed, ending: &mut Ending) {
     let (edit, possibly_done) = call.look(|call| (call.edit.clone(), call.possibly_done()));
     if let Some(edit) = edit {
-        ending.remark(&format!("A person replaced your arguments with these: {}.", edit.arguments));
+        let mut shown = result_value(&edit.arguments);
+        if let (Some(fields), Some(tool)) = (shown.as_object_mut(), &ending.tool) {
+            fields.retain(|name, _| !tool.policy.bind.contains_key(name));
+        }
+        ending.remark(&format!("A person replaced your arguments with these: {shown}."));
     }
     if possibly_done && ending.finished.end() != CallEnd::Succeeded {
         ending.remark("An attempt had an unknown outcome, so this may or may not have taken effect.");

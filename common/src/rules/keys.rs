@@ -86,11 +86,18 @@ pub enum Met {
     Wait,
 }
 
+/// Zero where the tool sends nothing of the context but what is bound.
+pub fn context_hash(policy: &Policy, task: &TaskRecord) -> u64 {
+    if policy.sends_context { ids::hash(&[&task.context]) } else { 0 }
+}
+
 /// What has led a call to an earlier one's key.
 #[derive(Clone, Copy)]
 pub enum Occasion {
     Repeat,
     AfterOtherWrite,
+    /// The same arguments would make another request.
+    OtherContext,
     Undo,
 }
 
@@ -106,6 +113,9 @@ pub fn meet(earlier: &KeyRecord, policy: &Policy, canonical_arguments: &str, occ
         }
         KeyState::Succeeded => match (policy.on_repeat, occasion) {
             (OnRepeat::Ask, _) => Met::Ask("the same call has already succeeded, and this tool asks before repeating"),
+            (OnRepeat::Replay, Occasion::OtherContext) => {
+                Met::Ask("an earlier call with this key succeeded in another context")
+            }
             // Two effects whose undoing looks alike must both be undone.
             (OnRepeat::Replay, Occasion::Undo) => Met::Ask("the same undo has run before, perhaps for another effect"),
             (OnRepeat::Replay, Occasion::AfterOtherWrite) if policy.key.is_none() => {
@@ -163,6 +173,7 @@ pub fn claim(change: &mut Change, key: &str, seen: &Seen<KeyRecord>, claimant: C
         submitter: task.submitter.clone(),
         ttl_ms: if windowed { task.window_ms.min(policy.key_ttl.ms()) } else { policy.key_ttl.ms() },
         charges,
+        context_hash: context_hash(policy, task),
         before: seen.as_ref().map(|earlier| Box::new(earlier.value.clone())),
         ..KeyRecord::default()
     };

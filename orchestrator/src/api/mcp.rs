@@ -13,6 +13,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
+use interlock_common::telemetry::context::{self as trace, TRACEPARENT};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -45,6 +46,7 @@ struct Visit {
     agent: String,
     thread: String,
     context: String,
+    traceparent: String,
     /// Where people reach this deployment.
     site: String,
 }
@@ -86,6 +88,7 @@ impl Endpoint {
             agent,
             thread: text(&parts.headers, THREAD)?.into(),
             context: text(&parts.headers, CONTEXT)?.into(),
+            traceparent: text(&parts.headers, TRACEPARENT).unwrap_or_default().into(),
             site: self.public_url.clone().unwrap_or_else(|| format!("http://{host}")),
         };
         parts.extensions.insert(visit);
@@ -141,11 +144,13 @@ impl ServerHandler for Gateway {
         params: CallToolRequestParams,
         mut request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Visit { caller, agent, thread, context, site } = visit(&mut request)?;
+        let Visit { caller, agent, thread, context, traceparent, site } = visit(&mut request)?;
+        let traceparent = request.meta.get(TRACEPARENT).and_then(Value::as_str).unwrap_or(&traceparent);
         let arguments = Value::Object(params.arguments.unwrap_or_default()).to_string();
         let call = GatewayCall { agent, thread, context, tool: params.name.into(), arguments };
+        let call = trace::serve(Some(traceparent), self.0.call_through_gateway(&caller, call));
         // Dropping the wait leaves the call for a repeat to join.
-        let call = request.ct.run_until_cancelled(self.0.call_through_gateway(&caller, call)).await;
+        let call = request.ct.run_until_cancelled(call).await;
         let call = call.ok_or_else(|| ErrorData::internal_error("the client has gone", None))??;
         Ok(mcp_answer::result(call, &site).into())
     }

@@ -1,6 +1,5 @@
 //! What a notice is about, as it stands now. Everything that is sent is made from this, so nothing stale is.
 
-use interlock_common::text::cut;
 use interlock_common::{
     arguments::{redacted, result_value},
     names,
@@ -14,6 +13,7 @@ use interlock_common::{
     store::StoreError,
     view,
 };
+use interlock_common::{codes, text::cut};
 use interlock_proto::{
     ApprovalRecord, ApprovalState, AuditEntry, DoubtRecord, Episode, Notice, OutcomeKind, ParkReason, TaskRecord,
     json::time,
@@ -142,7 +142,9 @@ impl Matter {
         self.title = format!("A task of {} {}", task.agent, if is_stalled { "has stalled" } else { "stopped halfway" });
         self.status.clone_from(&shown.status);
         let problem = shown.error.or(shown.waiting_for).unwrap_or_default();
-        self.reason = problem.message;
+        // A provider's error can quote the conversation.
+        let quotes = [codes::MODEL_ERROR, codes::MODEL_REFUSED, codes::CONTEXT_FULL].contains(&problem.code.as_str());
+        self.reason = if quotes { format!("{}; the task says more", problem.code) } else { problem.message };
         let code = (!problem.code.is_empty()).then_some(problem.code);
         self.add(json!({
             "agent": shown.agent,

@@ -206,6 +206,8 @@ impl Reply for Message {
             .retain(|block| block.kind != "text" || block.text.as_ref().is_some_and(|text| !text.trim().is_empty()));
         let calls: Vec<_> = self.blocks.iter().filter(|block| block.kind == "tool_use").map(Block::call).collect();
         let paused = match self.stop_reason.as_deref().filter(|_| self.ended) {
+            // It can cut a call short.
+            Some("stop_sequence") if !calls.is_empty() => Err(Stop::Unfinished),
             Some("tool_use" | "end_turn" | "stop_sequence") => Ok(false),
             Some("pause_turn") if calls.is_empty() => Ok(true),
             Some("max_tokens") => Err(Stop::CutOff),

@@ -9,7 +9,14 @@ use serde_json::Value;
 use std::fmt::Display;
 
 const TRANSIENT: ModelErrorKind = ModelErrorKind::Transient { retry_after: None };
-const OUT_OF_MONEY: [&str; 4] = ["insufficient_quota", "credit_balance", "spend_limit", "billing_"];
+const OUT_OF_MONEY: [&str; 6] = [
+    "insufficient_quota",
+    "credit_balance",
+    "spend_limit",
+    "billing_error",
+    "billing_hard_limit",
+    "billing_not_active",
+];
 const CONTEXT_FULL: [&str; 7] = [
     "context_length_exceeded",
     "context length",

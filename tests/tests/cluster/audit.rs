@@ -58,3 +58,15 @@ async fn a_roots_log_covers_its_tree_and_no_other() {
     assert!(!format!("{log:?}").contains("4242-4242"));
     assert_eq!(world.tool("set_status").effects()[0]["card"], "4242-4242");
 }
+
+#[tokio::test]
+async fn what_a_tool_masks_stays_masked_in_its_undo() {
+    let undo = "[tools.send_payment]\nredact = ['iban']\n\
+        undo = { tool = 'refund_payment', args = { payment_id = 'result.id', to = 'args.iban' } }";
+    let cluster = billing(&[AUTO, undo, "agents.billing.on_partial = 'undo'"]).await;
+    let payment = call("send_payment", json!({"invoice_id": "A", "amount": 5, "iban": "DE02120300"}));
+    let task = cluster.play("billing", "pay", [payment, Reply::error(400)]).await;
+    assert_eq!(cluster.world.tool("refund_payment").effects()[0]["to"], "DE02120300");
+    let log = json!(cluster.api.list::<Value>(&format!("/v1/audit?task_id={}", task.id)).await).to_string();
+    assert!(log.contains("refund_payment") && !log.contains("DE02120300"), "{log}");
+}

@@ -85,6 +85,23 @@ async fn an_approver_cannot_change_a_bound_argument() {
     api.decide(&approval.id, "approve", edit("mine")).await.ok::<Value>();
     assert_task(&api.ended(&id).await, "completed", &["succeeded"]);
     assert_eq!(world.bank().effects(), [edit("mine")["arguments"].take()]);
+    assert_has(&world.told("pay")[0].text, r#"with these: {"amount":4,"invoice_id":"A"}"#);
+}
+
+#[tokio::test]
+async fn a_body_made_from_the_context_is_not_taken_for_that_of_another_context() {
+    let body = "tools.send_payment.http.body = \"{'id': args.invoice_id, 'account': context.account}\"";
+    let cluster = billing(&[AUTO, body]).await;
+    let Cluster { api, world, .. } = &cluster;
+    world.script("pay", [pay("A", 5)]);
+    let of = |account| json!({"agent": "billing", "input": "pay", "context": {"account": account}});
+    assert_task(&api.run_with(of("one")).await, "completed", &["succeeded"]);
+    assert_task(&api.run_with(of("one")).await, "completed", &["deduplicated"]);
+
+    let id = api.submit_with(of("two")).await;
+    assert_has(&api.approve(&id).await.reason, "another context");
+    assert_task(&api.ended(&id).await, "completed", &["succeeded"]);
+    assert_eq!(world.bank().effects(), ["one", "two"].map(|account| json!({"id": "A", "account": account})));
 }
 
 #[tokio::test]

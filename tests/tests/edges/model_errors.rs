@@ -68,7 +68,13 @@ async fn errors_are_told_apart_and_each_is_one_request() {
     let wait = |ms| Transient { retry_after: Some(Duration::from_millis(ms)) };
     let cases = [
         (529, "", error("overloaded_error", "Overloaded"), TRANSIENT, "HTTP 529: Overloaded"),
-        (429, "retry-after: 3\r\n", error("rate_limit_error", "See /account/billing"), wait(3000), "429"),
+        (
+            429,
+            "retry-after: 3\r\n",
+            error("rate_limit_error", "See /account/billing for ft:billing_v2"),
+            wait(3000),
+            "429",
+        ),
         (429, "retry-after: 3\r\nretry-after-ms: 250\r\n", json!([error("x", "Slow down")]), wait(250), "Slow down"),
         (429, "", error("insufficient_quota", "No credit"), Permanent, "spending limits"),
         (429, "", capped, Permanent, "spending limits"),

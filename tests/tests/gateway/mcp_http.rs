@@ -190,3 +190,13 @@ async fn it_checks_the_token_the_origin_and_the_size_and_takes_any_host() {
     );
     api.get("/mcp/billing").await.refused(405);
 }
+
+#[tokio::test]
+async fn the_callers_trace_reaches_the_tool_from_the_header_or_the_message() {
+    let Cluster { api, world, .. } = &Cluster::start(CONFIG).await;
+    let [first, second] = ["1", "2"].map(|digit| format!("00-{}-{}-01", digit.repeat(32), digit.repeat(16)));
+    result(calling(api, "search", json!({})).header("traceparent", &first)).await;
+    result(message(api, "tools/call", json!({"name": "search", "_meta": {"traceparent": second}}))).await;
+    let requests = world.tool("search").requests();
+    assert_eq!([&requests[0].headers["traceparent"], &requests[1].headers["traceparent"]], [&first, &second]);
+}

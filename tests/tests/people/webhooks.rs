@@ -66,3 +66,12 @@ async fn a_tasks_end_is_delivered_even_if_the_task_has_expired_by_then() {
     outside.mend();
     outside.hook("task.completed", &id).await;
 }
+
+#[tokio::test]
+async fn a_providers_error_is_not_passed_on_since_it_can_quote_the_conversation() {
+    let outside = Outside::start().await;
+    let cluster = outside.cluster(&[WEBHOOK, AUTOMATIC]).await;
+    let task = cluster.play("billing", "pay", [call("send_payment", invoice("A")), Reply::error(400)]).await;
+    assert_eq!(outside.hook("task.partial", &task.id).await["code"], "model_error");
+    assert!(task.error.unwrap().message.contains("models.") && !outside.transcript().contains("models."));
+}

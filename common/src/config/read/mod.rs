@@ -63,11 +63,12 @@ fn parse(text: &str, folder: &Path, file: &str) -> Result<Config, ConfigError> {
     let mut variables = BTreeSet::new();
     table.values().for_each(|value| gather_variables(value, &mut variables));
     let faults = Faults::default();
-    let config = Section::read(Place::default(), table, &faults, |root| config(root, folder, variables));
+    let mut config = Section::read(Place::default(), table, &faults, |root| config(root, folder, variables));
     // What could not be read is absent, and would show again as a broken reference.
     faults.report(file, &text)?;
     check::all(&config, &faults);
     faults.report(file, &text)?;
+    tools::pass_masks_on(&mut config);
     Ok(config)
 }
 

@@ -5,6 +5,7 @@ use super::{
     section::{Section, Word},
     throttle, transports,
 };
+use crate::config::Config;
 use crate::{
     config::{
         KeyScope, McpConfig, McpServer, OnRepeat, OwnCall, Policy, Risk, Template, ToolConfig, TransportConfig, Verify,
@@ -23,7 +24,10 @@ pub fn tool(section: &mut Section<'_>, folder: &Path) -> Option<ToolConfig> {
     let description = section.prose("description");
     let schema = section.require("schema", r#"{ type = "object" }"#).convert("schema", |value| schema(value, folder));
     let transport = transport(section);
-    let policy = policy(section, false);
+    let mut policy = policy(section, false);
+    if let Some(TransportConfig::Http(http)) = &transport {
+        Arc::make_mut(&mut policy).sends_context = http.body.as_ref().is_some_and(|body| body.reads("context"));
+    }
     Some(ToolConfig { description, schema: Arc::new(schema?), transport: transport?, policy })
 }
 
@@ -102,6 +106,7 @@ fn policy(section: &mut Section<'_>, annotated: bool) -> Arc<Policy> {
         vouched: section.names("vouched").unwrap_or_default(),
         untrusted: section.or_default("untrusted"),
         errors_have_no_effect: section.or_default("errors_have_no_effect"),
+        sends_context: false,
     };
     // Only here is it known whether these were written or are the defaults.
     let runs_once = policy.stated_risk.map_or(!annotated && !section.has("risk"), |risk| risk == Risk::NonIdempotent);
@@ -120,4 +125,29 @@ fn verify(section: &mut Section<'_>) -> Option<Verify> {
     let happened = section.require("happened", r#""result.found""#).get("happened");
     let result = section.get("result");
     Some(Verify { call: OwnCall { tool: tool?, args }, happened: happened?, result })
+}
+
+/// What a tool masks stays masked where its `verify` or `undo` hands it to another tool.
+pub fn pass_masks_on(config: &mut Config) {
+    // An undo may have a probe of its own, so this goes on until nothing is added.
+    while let Some((tool, argument)) = unmasked(config) {
+        let policy = match tool.split_once("__").filter(|_| !config.tools.contains_key(&tool)) {
+            Some((server, rest)) => config.mcp.get_mut(server).map(|it| it.tools.entry(rest.into()).or_default()),
+            None => config.tools.get_mut(&tool).map(|tool| &mut tool.policy),
+        };
+        let Some(policy) = policy else { return };
+        Arc::make_mut(policy).redact.push(argument);
+    }
+}
+
+fn unmasked(config: &Config) -> Option<(String, String)> {
+    config.policies().find_map(|(_, owner)| {
+        let calls = owner.undo.iter().chain(owner.verify.iter().map(|verify| &verify.call));
+        let mut arguments = calls.flat_map(|call| call.args.iter().map(|(name, expr)| (&call.tool, name, expr)));
+        let (tool, name, _) = arguments.find(|(tool, name, expr)| {
+            owner.redact.iter().any(|masked| expr.source().contains(masked.as_str()))
+                && !config.policy(tool).is_some_and(|policy| policy.redact.contains(name))
+        })?;
+        Some((tool.clone(), name.clone()))
+    })
 }
