@@ -151,10 +151,10 @@ def scaling(_: Args) -> list[Json]:
 
 
 def steady(args: Args) -> list[Json]:
-    """memory under steady load, with tasks, audit entries and keys kept for 10 s"""
+    """memory at 16 in flight, with a model that takes 50 ms, and with tasks, audit entries and keys kept for 10 s"""
     edits = {"[limits]": '[retention]\ntasks = "10s"\naudit = "10s"\n[limits]', "\nkey =": '\nkey_ttl = "10s"\nkey ='}
     rows, tasks = [], 0
-    with cluster(edits=edits) as on:
+    with cluster("--model-delay-ms", "50", edits=edits) as on:
         for part in range(1, 7):
             tasks += sum(on.level(16, args.steady_minutes, f"steady{part}-{piece}")["tasks"] for piece in range(10))
             mib = {f"{name} MiB": on.mib(name) for name in ("orchestrator", "worker-1", "redis")}

@@ -35,7 +35,12 @@ fn main() -> ExitCode {
 }
 
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_multi_thread().on_thread_start(ids::seed_thread).enable_all().build()
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        // Threads that compete for the last core with the kernel and their peers spend more on waking than they gain.
+        builder.worker_threads(std::thread::available_parallelism()?.get().saturating_sub(1).max(1));
+    }
+    builder.on_thread_start(ids::seed_thread).enable_all().build()
 }
 
 async fn run(Cli { global, command }: Cli) -> Result<Exit> {

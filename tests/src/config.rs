@@ -44,8 +44,10 @@ pub fn complete(layers: &[String], world_url: &str) -> String {
     for (name, tool) in sections(&mut config, "tools") {
         tool.entry("schema").or_insert(toml! { type = "object" }.into());
         if !["http", "command", "caller"].iter().any(|transport| tool.contains_key(*transport)) {
-            let url = format!("{world_url}/tools/{name}");
-            tool.insert("http".into(), toml! { method = "POST" url = url }.into());
+            tool.insert("http".into(), toml! { method = "POST" }.into());
+        }
+        if let Some(http) = tool.get_mut("http").and_then(|http| http.as_table_mut()) {
+            http.entry("url").or_insert(format!("{world_url}/tools/{name}").into());
         }
     }
     config.to_string()

@@ -6,7 +6,7 @@ use std::path::Path;
 const BILLING: &str = r#"[store]
 url = "redis://127.0.0.1:6379"
 [tokens.finance]
-secret = "hunter2"
+secret = "hunter2-0123456789"
 roles = ["submit", "approve"]
 [models.claude]
 api = "anthropic"
@@ -91,7 +91,8 @@ fn each_mistake_is_named_with_its_line_and_never_with_a_secret() {
         ("Bearer hunter2", "hunter2\\nX: y", "line break"),
         ("redis://", "http://:hunter2@", ":2: store.url: write redis://"),
         ("\"submit\"", "\"hunter2\"", "use one of: submit, approve, operate, work"),
-        ("[models", "[tokens.b]\nsecret = 'hunter2'\nroles = ['work']\n[models", "has the same secret"),
+        ("[models", "[tokens.b]\nsecret = 'hunter2-0123456789'\nroles = ['work']\n[models", "has the same secret"),
+        ("-0123456789", "", "at least 16 characters"),
         ("[tokens.finance]", "[tokens.'a b']", "a name has 1 to 64 letters"),
         ("${NO_SUCH_KEY}", "${KEY:-hunter2}", ":9: models.claude.api_key: `${` must open a variable"),
         ("model = \"claude\"", "model = \"claud\"", ":11: agents.billing.model: unknown model `claud`; did you mean"),

@@ -29,6 +29,9 @@ const STREAMS_MAX: u32 = 10_000;
 /// Also how long an HTTP/1 connection may be idle.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a peer may leave what is sent to it unread.
+#[cfg(target_os = "linux")]
+const UNREAD_TIMEOUT: Duration = Duration::from_secs(120);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn listen(
@@ -67,6 +70,8 @@ pub async fn listen(
         tokio::spawn(async move {
             let _place = place;
             _ = stream.set_nodelay(true);
+            #[cfg(target_os = "linux")]
+            let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(UNREAD_TIMEOUT));
             if let Some(tls) = tls {
                 let handshake = timeout(FIRST_BYTE_TIMEOUT, tls.acceptor.accept(stream));
                 if let Some(Ok(Ok(stream))) = shutdown.run_until_cancelled(Box::pin(handshake)).await {

@@ -84,7 +84,10 @@ end
 
 -- Each gives true to refuse its commit.
 local step = {
-  stamp = function(key, stamp) return (stamps[key] or call('GETRANGE', KEYS[key], '0', '15')) ~= stamp end,
+  stamp = function(key, stamp)
+    stamps[key] = stamps[key] or call('GETRANGE', KEYS[key], '0', '15')
+    return stamps[key] ~= stamp
+  end,
   shorter = function(key, limit)
     lengths[key] = lengths[key] or call('ZCARD', KEYS[key])
     local stored, moved = lengths[key], moves[key]
@@ -107,6 +110,17 @@ local step = {
 }
 
 local steps, commands, entries, signals = unpack(cjson.decode(ARGV[4]))
+
+-- Most guards are on records that do not exist, and one call can show that of them all.
+local hoped, hoped_names = {}, {}
+for number = 1, math.min(#steps, 4000) do
+  local one = steps[number]
+  if one[4] == '' and one[2] == 'stamp' then hoped[#hoped + 1], hoped_names[#hoped + 1] = one[3], KEYS[one[3]] end
+end
+if #hoped > 1 and call('EXISTS', unpack(hoped_names)) == 0 then
+  for index = 1, #hoped do stamps[hoped[index]] = '' end
+end
+
 local refused, refusals = {}, {}
 for number = 1, #steps do
   local one = steps[number]

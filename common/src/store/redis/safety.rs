@@ -128,6 +128,7 @@ async fn denied_commands(
     let mut commands = vec![
         vec!["EVALSHA", "0", "0"],
         vec!["GETRANGE", &named, "0", "0"],
+        vec!["EXISTS", &named],
         vec!["SET", &named, "0"],
         vec!["UNLINK", &named],
         vec!["RPUSH", &named, "0"],
