@@ -9,7 +9,7 @@ from dataclasses import replace
 from .cluster import EMBEDDED, PORT, Cluster, cluster, median_ms, request, until
 from .interfaces import interfaces, start_up
 from .processes import world
-from .systems import WORLD_URL, Json, Process
+from .systems import WORLD_URL, Failure, Json, Process
 
 Args = argparse.Namespace
 WORKER = Process("worker-1", role="worker")
@@ -94,14 +94,19 @@ def approval_to_effect(on: Cluster) -> float:
     return float(next(at for at, _, call in world("GET", "/effects")["trace"] if call != "model") - began) * 1000
 
 
+def expect(found: int, wanted: int) -> None:
+    if found != wanted:
+        raise Failure(f"a task has {found} parts, and should have {wanted}")
+
+
 def growth(_: Args) -> list[Json]:
     """cost against size"""
 
     def long_task(on: Cluster, size: int) -> None:
-        on.complete(input=f"ref=long{size} searches={size - 4}")
+        expect(len(on.complete(input=f"ref=long{size} searches={size - 4}")["calls"]), size - 1)
 
     def wide_tree(on: Cluster, size: int) -> None:
-        on.complete(agent="coordinator", input=f"ref=tree{size} children={size - 1}")
+        expect(len(on.complete(agent="coordinator", input=f"ref=tree{size} children={size - 1}")["children"]), size - 1)
 
     def long_thread(on: Cluster, size: int) -> None:
         for message in range(size):

@@ -12,7 +12,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// A watch reads the whole tree each time, so it rests at least this long, and several times as long as a read took.
-const WATCH_PAUSE: Duration = Duration::from_millis(20);
+const WATCH_PAUSE: Duration = Duration::from_millis(5);
 
 impl Service {
     pub async fn get_task(&self, caller: &Caller, request: GetTaskRequest) -> Result<Task, ApiError> {
