@@ -113,7 +113,8 @@ def growth(_: Args) -> list[Json]:
             on.complete(input=f"ref=thread{size} message {message}", thread=f"thread{size}")
 
     rows = []
-    with cluster(edits={'tools = ["search_db",': 'max_iterations = 300\ntools = ["search_db",'}) as on:
+    edits = {'tools = ["search_db",': 'max_iterations = 300\ntools = ["search_db",', "below = 100": "below = 100000"}
+    with cluster(edits=edits) as on:
         shapes = [("turns of a task", long_task, 200), ("tasks of a tree", wide_tree, 250)]
         for name, work, large in [*shapes, ("messages of a thread", long_thread, 200)]:
             for size in (large // 10, large):

@@ -63,20 +63,22 @@ pub async fn approval(call: Fresh, next: Next<Arc<Approved>, Ending>) -> Result<
         (Standing::Approved, _) => Permit::Person,
         _ if call.editor.is_some() && policy.approvers <= 1 => Permit::Free,
         (Standing::Pending, Some(request)) => return Err(join(&call, request)),
-        _ if let Some(editor) = &call.editor => return Err(ask(&call, format!("{editor} edited the call")).await?),
+        _ if let Some(editor) = &call.editor => {
+            return Err(Box::pin(ask(&call, format!("{editor} edited the call"))).await?);
+        }
         (Standing::Edited | Standing::Rejected | Standing::Expired, _) => {
-            return Err(ask(&call, "it was not approved before".into()).await?);
+            return Err(Box::pin(ask(&call, "it was not approved before".into())).await?);
         }
         (Standing::Silent | Standing::Pending, _) => {
             let relied_on = call.look(|call| matches!(&call.origin, Origin::Undo(target) if target.needs_person));
             let untrusted = untrusted_source(&call).await?;
             match gate(&policy, &Circumstances { repeat: call.repeat, untrusted, relied_on }) {
                 Gate::Open => Permit::Free,
-                Gate::Person(reason) => return Err(ask(&call, reason).await?),
+                Gate::Person(reason) => return Err(Box::pin(ask(&call, reason)).await?),
                 Gate::Rule(rule) => {
                     match totals::totals(rule, &call.tool.name, &call.head, call.scope(), call.run.now()) {
                         Ok(totals) => Permit::Rule(totals),
-                        Err(reason) => return Err(ask(&call, reason).await?),
+                        Err(reason) => return Err(Box::pin(ask(&call, reason)).await?),
                     }
                 }
             }
@@ -85,11 +87,11 @@ pub async fn approval(call: Fresh, next: Next<Arc<Approved>, Ending>) -> Result<
     let call = Arc::new(Approved { call, permit });
     let result = match call.mode {
         Mode::Run => next.run(call.clone()).await,
-        Mode::AskOnly => rehearse(&call).await.and(Err(Wait::default().into())),
+        Mode::AskOnly => Box::pin(rehearse(&call)).await.and(Err(Wait::default().into())),
     };
     match (result, &call.permit) {
         (Err(Halt::OverCap(index)), Permit::Rule(totals)) => {
-            Err(ask(&call, totals.get(index).map(|total| total.over.clone()).unwrap_or_default()).await?)
+            Err(Box::pin(ask(&call, totals.get(index).map(|total| total.over.clone()).unwrap_or_default())).await?)
         }
         (result, _) => result,
     }
@@ -125,7 +127,7 @@ async fn untrusted_source(call: &Fresh) -> Result<Option<&str>, Halt> {
         Ok(roots)
     };
     let is_trusted = |agent: &str| namespace.config.agents.get(agent).is_some_and(|agent| !agent.untrusted);
-    let trusted = call.run.patiently(roots).await?.into_iter().filter(|root| is_trusted(&root.agent));
+    let trusted = Box::pin(call.run.patiently(roots)).await?.into_iter().filter(|root| is_trusted(&root.agent));
     let inputs: Vec<String> = trusted.map(|root| root.value.input).collect();
     Ok((!trust::is_vouched(policy, &call.arguments, &inputs)).then_some(&taint.to))
 }

@@ -106,7 +106,7 @@ pub async fn claim(call: Arc<Approved>, next: Next<Claimed, Outcome>) -> Result<
     let send_by = (risk != Risk::ReadOnly).then_some(send_by);
     let outcome = next.run(Claimed { call: call.clone(), key: header, send_by }).await?;
     if let (Outcome::Unknown(failure), Some(_)) = (&outcome, &held) {
-        return Err(open_doubt(&call, &attempt, &failure.reason).await);
+        return Err(Box::pin(open_doubt(&call, &attempt, &failure.reason)).await);
     }
     let (index, key) = (call.index, attempt.key);
     let settlement =

@@ -63,9 +63,11 @@ pub fn tools(config: &Config) -> BTreeMap<String, Arc<Tool>> {
 }
 
 pub async fn delegate(call: Valid, next: Next<Valid, Ending>) -> Result<Ending, Halt> {
-    if call.tool.name != DELEGATE {
-        return next.run(call).await;
-    } else if call.mode == Mode::AskOnly {
+    if call.tool.name == DELEGATE { Box::pin(hand_over(call)).await } else { next.run(call).await }
+}
+
+async fn hand_over(call: Valid) -> Result<Ending, Halt> {
+    if call.mode == Mode::AskOnly {
         return Err(Wait::default().into());
     }
     // Durable first, so that no child exists that its parent's journal does not name.

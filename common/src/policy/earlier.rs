@@ -86,7 +86,7 @@ pub async fn earlier_effect(call: Valid, next: Next<Fresh, Ending>) -> Result<En
         let found = approvals::standing(request, &asker, call.run.now());
         // An approval is confirmed by the claim that spends it.
         if matches!(found, Standing::Rejected | Standing::Expired | Standing::Edited) {
-            call.run.confirm(&call.head, vec![(names::approval(&facts.request_name), request.stamp)]).await?;
+            Box::pin(call.run.confirm(&call.head, vec![(names::approval(&facts.request_name), request.stamp)])).await?;
         }
         match found {
             // The edit is the later word on these arguments.
@@ -108,11 +108,11 @@ pub async fn earlier_effect(call: Valid, next: Next<Fresh, Ending>) -> Result<En
 
     let mut repeat = None;
     if let Some(earlier) = &facts.key {
-        match keys::meet(earlier, &call.tool.policy, &call.canonical, occasion(&call, earlier).await?) {
+        match keys::meet(earlier, &call.tool.policy, &call.canonical, Box::pin(occasion(&call, earlier)).await?) {
             Met::Ask(reason) => repeat = Some(reason),
             Met::Replay | Met::Wait if call.mode == Mode::AskOnly => return Err(Wait::default().into()),
-            Met::Replay => return replay(&call, key, earlier).await,
-            Met::Wait => return Err(wait_for_claim(&call, key, earlier).await?.into()),
+            Met::Replay => return Box::pin(replay(&call, key, earlier)).await,
+            Met::Wait => return Err(Box::pin(wait_for_claim(&call, key, earlier)).await?.into()),
         }
     }
     next.run(Fresh { call, facts, standing, repeat, editor }).await
@@ -137,7 +137,7 @@ async fn facts(call: &Valid) -> Result<Facts, Halt> {
         let [request, key, taint] = run.namespace.read(records.clone().map(Read::Record)).await?;
         Ok((request.record()?, key.record()?, taint.record()?))
     };
-    let (request, key, taint) = run.patiently(read).await?;
+    let (request, key, taint) = Box::pin(run.patiently(read)).await?;
     Ok(Facts { request_name, request, key, taint: taint.filter(|_| policy.is_write()) })
 }
 

@@ -12,7 +12,7 @@ use interlock_proto::{AttemptFailure, OutcomeKind, Risk, call_event::Event};
 pub async fn resume(call: Proposed, next: Next<Proposed, Ending>) -> Result<Ending, Halt> {
     let (child, attempt) = call.look(|call| (call.child.clone(), call.open_attempt().map(|open| open.start.clone())));
     if let Some(child) = child
-        && let Some(ending) = delegate::join(&call, &child).await?
+        && let Some(ending) = Box::pin(delegate::join(&call, &child)).await?
     {
         return Ok(ending);
     }
@@ -26,7 +26,7 @@ pub async fn resume(call: Proposed, next: Next<Proposed, Ending>) -> Result<Endi
     }
     let (name, arguments) = call.look(|call| (call.tool.clone(), result_value(call.sent_arguments())));
     let tool = call.stack.toolbox.get(&name).await.ok();
-    match doubt::settle(&call, &attempt, tool.as_deref(), &arguments).await? {
+    match Box::pin(doubt::settle(&call, &attempt, tool.as_deref(), &arguments)).await? {
         Some(mut ending) => {
             ending.finished.risk = attempt.risk;
             Ok(ending.of_sent(&name, tool, &arguments))

@@ -1,4 +1,6 @@
 //! A task's commits. Each is guarded on the task's record, so a holder that has lost the task changes nothing.
+//!
+//! Futures are boxed here and in the policy layers wherever they would make the usual path carry a rare one's state.
 
 use super::{Halt, Head, Run, Settlement};
 use crate::{
@@ -19,13 +21,13 @@ impl Run {
     /// Commits a decision that was made on `head`, and every step before it. Its steps count only if it applies.
     pub async fn commit(&self, head: &Head, change: Change, steps: Vec<Step>) -> Result<(), Halt> {
         let _turn = self.committing.lock().await;
-        self.send(head, change, steps).await
+        Box::pin(self.send(head, change, steps)).await
     }
 
     /// [`Self::commit`] for a change that puts the task's own record.
     pub async fn rewrite(&self, head: &Head, change: Change, task: Stored<TaskRecord>) -> Result<Head, Halt> {
         let _turn = self.committing.lock().await;
-        self.send(head, change, Vec::new()).await?;
+        Box::pin(self.send(head, change, Vec::new())).await?;
         let head = Arc::new(task);
         self.state.lock().head = head.clone();
         Ok(head)
@@ -42,7 +44,7 @@ impl Run {
     pub async fn flush(&self) -> Result<(), Halt> {
         let _turn = self.committing.lock().await;
         while !self.state.lock().pending.is_empty() {
-            match self.send(&self.head(), self.namespace.change(), Vec::new()).await {
+            match Box::pin(self.send(&self.head(), self.namespace.change(), Vec::new())).await {
                 Ok(()) => break,
                 Err(Halt::Again) => {}
                 Err(halt) => return Err(halt),
@@ -71,10 +73,10 @@ impl Run {
             };
             if stale && !closed {
                 let _turn = self.committing.lock().await;
-                _ = self.reload().await;
+                _ = Box::pin(self.reload()).await;
             } else if urgent || take(&mut due) {
                 if self.flush().await.is_err() {
-                    self.report_late().await;
+                    Box::pin(self.report_late()).await;
                 }
             } else if closed {
                 return;
@@ -120,11 +122,11 @@ impl Run {
             }
         }
         match outcome {
-            Ok(Outcome::Conflict(0)) => self.reload().await?,
-            Ok(Outcome::Conflict(index)) if index < guards => self.reload_claims().await?,
+            Ok(Outcome::Conflict(0)) => Box::pin(self.reload()).await?,
+            Ok(Outcome::Conflict(index)) if index < guards => Box::pin(self.reload_claims()).await?,
             Ok(Outcome::Applied | Outcome::Conflict(_)) => {}
             Ok(Outcome::OverCap(index)) => return Err(Halt::OverCap(index.saturating_sub(additions))),
-            Err(error) => self.outlast(&error, &mut 2).await?,
+            Err(error) => Box::pin(self.outlast(&error, &mut 2)).await?,
         }
         Err(Halt::Again)
     }
@@ -191,7 +193,7 @@ impl Run {
         match namespace.apply(change).await {
             Ok(true) => Ok(()),
             Ok(false) => Err(Halt::Again),
-            Err(error) => self.outlast(&error, &mut 2).await.and(Err(Halt::Again)),
+            Err(error) => Box::pin(self.outlast(&error, &mut 2)).await.and(Err(Halt::Again)),
         }
     }
 }

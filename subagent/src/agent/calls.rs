@@ -19,7 +19,7 @@ pub async fn finish_open(stack: &Arc<Stack>, run: &Arc<Run>) -> Result<(), Halt>
         };
         let Some(wait) = run_group(stack, run, group).await? else { continue };
         if wait.reason == ParkReason::Approval {
-            ask_ahead(stack, run, later).await?;
+            Box::pin(ask_ahead(stack, run, later)).await?;
         }
         return Err(wait.into());
     }

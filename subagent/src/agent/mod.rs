@@ -78,7 +78,7 @@ impl Agents {
             run.stay()?;
             calls::finish_open(&self.stack, run).await?;
             if run.journal(|journal| journal.stopped.is_some()) {
-                return self.conclude(run, agent).await;
+                return Box::pin(self.conclude(run, agent)).await;
             }
             let head = run.head();
             let must_stop = run.must_stop(&head);
@@ -104,14 +104,14 @@ impl Agents {
     ) -> Result<(), Halt> {
         let problem = must_stop.or_else(|| run.journal(|journal| runaway(journal, agent.config.max_iterations)));
         if run.journal(has_answered) {
-            let reminder = if problem.is_none() { self.reminder(run).await? } else { None };
+            let reminder = if problem.is_none() { Box::pin(self.reminder(run)).await? } else { None };
             reminder.map_or_else(|| stop(run, None), |text| run.step(Step::Reminder(text)));
         } else if problem.is_some() {
             stop(run, problem);
         } else if let Some(model) = &agent.model {
             let conversation = match &mut memory.conversation {
                 Some(conversation) => conversation,
-                none => none.insert(self.open_conversation(run, agent, model).await?),
+                none => none.insert(Box::pin(self.open_conversation(run, agent, model)).await?),
             };
             turn::take(run, model, conversation).await?;
         } else {

@@ -93,7 +93,7 @@ async fn record_turn(run: &Run, turn: ModelTurn) -> Result<(), Halt> {
 async fn has_tokens_left(run: &Run) -> Result<bool, Halt> {
     let task = run.head();
     let Some(tokens) = task.budget.map(|budget| budget.tokens).filter(|tokens| *tokens > 0) else { return Ok(true) };
-    add(run, vec![totals::count(names::tokens_spent(task.root()), 0, Some(tokens - 1))], None).await
+    Box::pin(add(run, vec![totals::count(names::tokens_spent(task.root()), 0, Some(tokens - 1))], None)).await
 }
 
 /// Records a step with what it cost. False if its calls do not fit the budget.
@@ -108,11 +108,11 @@ async fn spend(run: &Run, usage: Option<Usage>, calls: u64, step: Step) -> Resul
         run.step(step);
         return Ok(true);
     }
-    if add(run, tokens.iter().cloned().chain(calls).collect(), Some(&step)).await? {
+    if Box::pin(add(run, tokens.iter().cloned().chain(calls).collect(), Some(&step))).await? {
         return Ok(true);
     }
     // Not committed by itself: the caller's stop must be recorded with it, or a crash would let the calls run.
-    add(run, tokens.into_iter().collect(), None).await?;
+    Box::pin(add(run, tokens.into_iter().collect(), None)).await?;
     run.step(step);
     Ok(false)
 }

@@ -3,13 +3,10 @@
 use super::{Body, cause};
 use http::Uri;
 use hyper::client::conn::http1;
-use hyper_rustls::{ConfigBuilderExt, HttpsConnector, MaybeHttpsStream};
-use hyper_util::{
-    client::{
-        legacy::connect::{HttpConnector, proxy::Tunnel},
-        proxy::matcher::Matcher,
-    },
-    rt::TokioIo,
+use hyper_rustls::{ConfigBuilderExt, HttpsConnector};
+use hyper_util::client::{
+    legacy::connect::{HttpConnector, proxy::Tunnel},
+    proxy::matcher::Matcher,
 };
 use rustls::ClientConfig;
 use std::{
@@ -18,12 +15,9 @@ use std::{
     task::{Context, Waker},
     time::Duration,
 };
-use tokio::net::TcpStream;
 use tower::ServiceExt;
 
 const KEEPALIVE: Duration = Duration::from_secs(60);
-
-type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 static TLS: LazyLock<Result<Arc<ClientConfig>, String>> = LazyLock::new(|| {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
@@ -62,16 +56,10 @@ impl Connector {
 
     pub async fn open(&self, origin: Uri) -> Result<Connection, String> {
         match self {
-            Self::Plain(tcp) => {
-                let stream = tcp.clone().oneshot(origin).await.map_err(|error| cause(&error))?;
-                Connection::over(Stream::Http(stream)).await
-            }
-            Self::Tls(tls) => {
-                Connection::over(tls.clone().oneshot(origin).await.map_err(|error| cause(&*error))?).await
-            }
-            Self::Tunnelled(tunnel) => {
-                Connection::over((**tunnel).clone().oneshot(origin).await.map_err(|error| cause(&*error))?).await
-            }
+            Self::Plain(tcp) => Connection::through(tcp.clone(), origin).await,
+            // Boxed, since a TLS session is large.
+            Self::Tls(tls) => Box::pin(Connection::through(tls.clone(), origin)).await,
+            Self::Tunnelled(tunnel) => Box::pin(Connection::through((**tunnel).clone(), origin)).await,
         }
     }
 }
@@ -83,7 +71,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    async fn over(stream: impl hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static) -> Result<Self, String> {
+    async fn through<C>(connector: C, origin: Uri) -> Result<Self, String>
+    where
+        C: tower::Service<Uri, Error: Into<tower::BoxError>>,
+        C::Response: hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
+    {
+        let stream = connector.oneshot(origin).await.map_err(|error| cause(&*error.into()))?;
         let (sender, driver) = http1::handshake(stream).await.map_err(|error| cause(&error))?;
         Ok(Self { sender, driver: Some(Box::pin(driver)) })
     }

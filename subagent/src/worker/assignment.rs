@@ -20,7 +20,7 @@ const VIEW_BYTES_MAX: usize = 1 << 20;
 impl Worker {
     /// The task as the API shows it, if it has ended and a caller may be waiting.
     pub(super) async fn perform(&self, run: &Arc<Run>) -> Option<Task> {
-        run.recover().await.ok()?;
+        Box::pin(run.recover()).await.ok()?;
         let mut memory = Memory::default();
         loop {
             match self.advance(run, &mut memory).await {
@@ -44,7 +44,7 @@ impl Worker {
                     .for_each(|child| change.guard(names::task(&child.task.id), child.task.stamp));
                 let phase = task::end(&mut change, &head, conclusion.ended);
                 let is_awaited = head.is_root() || head.kind() == TaskKind::Call;
-                let ended = move_to(run, &head, change, phase, &self.orchestrator_id()).await?;
+                let ended = Box::pin(move_to(run, &head, change, phase, &self.orchestrator_id())).await?;
                 let view =
                     is_awaited.then(|| run.journal(|journal| view::task(&ended, journal, &conclusion.children, false)));
                 return Ok(view.filter(|view| view.encoded_len() <= VIEW_BYTES_MAX));
@@ -53,7 +53,7 @@ impl Worker {
             Err(Halt::Leave) => task::queued(change.now),
             Err(halt @ (Halt::Again | Halt::OverCap(_))) => return Err(halt),
         };
-        move_to(run, &head, change, phase, "").await.map(|_| None)
+        Box::pin(move_to(run, &head, change, phase, "")).await.map(|_| None)
     }
 }
 
