@@ -32,7 +32,7 @@ const DOUBT_LOOK_MS: u64 = 2000;
 /// A call that has no earlier effect to stand in for it.
 pub struct Fresh {
     pub call: Valid,
-    pub facts: Facts,
+    pub facts: Box<Facts>,
     /// Never a rejection, an expiry or an edit.
     pub standing: Standing,
     /// Why its key, met again, needs a person.
@@ -69,7 +69,7 @@ impl Fresh {
 }
 
 pub async fn earlier_effect(call: Valid, next: Next<Fresh, Ending>) -> Result<Ending, Halt> {
-    let facts = facts(&call).await?;
+    let facts = Box::new(facts(&call).await?);
     let (key, generation) = (call.key.as_deref().unwrap_or_default(), keys::generation(&facts.key));
     let schema_hash = || ids::hash(&[call.tool.schema.text()]);
     let edit = call.look(|call| call.edit.clone());

@@ -104,7 +104,8 @@ where
     F: Future<Output = Result<Option<T>, ApiError>>,
 {
     for conflicts in 0..CONFLICTS_MAX {
-        if let Some(done) = attempt().await? {
+        // Boxed, so that a request which goes on to wait does not hold its state.
+        if let Some(done) = Box::pin(attempt()).await? {
             return Ok(done);
         }
         if conflicts >= 2 {
