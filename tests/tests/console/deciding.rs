@@ -40,6 +40,8 @@ async fn an_approval_arrives_without_a_reload_and_runs_as_edited() {
     assert_task(&cluster.api.ended(&second).await, "failed", &["rejected"]);
     assert_has(&cluster.world.told("Settle INV-2.")[0].text, "not our invoice");
     browser.sees("main", "Nothing needs you").await;
+    // A card that held a comment can outlast the news by a moment.
+    browser.holds("document.querySelector('.card') === null").await;
     assert_eq!(cluster.world.bank().effects(), [payment("INV-1", 420)]);
 
     let (third, _) = awaiting_approval(&cluster, "INV-3").await;
